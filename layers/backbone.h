@@ -27,6 +27,7 @@ typedef struct {
   nntc_tensor stored;
   nntc_file range;
   const int64_t *row_order; /* Unless it is null, row i is row row_order[i] of the range, which cannot be mapped. */
+  const struct nntc_weight_file *safetensors; /* If that is what holds it. It may record the weight's origin. */
 } nntc_backbone_weight;
 
 /* A file that a backbone holds open. */

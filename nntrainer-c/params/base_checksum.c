@@ -154,9 +154,9 @@ nntc_source nntc_checksum_while_reading(const nntc_parameter *parameter, nntc_we
 
 /* A file without a version may have been edited with another tool, so what it records is not believed. */
 static nntc_status read_origin(nntc_weight_sources *s, const nntc_parameter *parameter, nntc_weight_source *from) {
-  const nntc_weight_file *file = from->file->safetensors;
-  const char *text;
-  NNTC_TRY(find_metadata(s, file, NNTC_ORIGIN_KEY_PREFIX, parameter->name, &text));
+  const nntc_weight_file *file = from->pretrained ? from->pretrained->safetensors : from->file->safetensors;
+  const char *name = from->pretrained ? parameter->spec->name : parameter->name, *text;
+  NNTC_TRY(find_metadata(s, file, NNTC_ORIGIN_KEY_PREFIX, name, &text));
   if (!text || !file->info.format_version || !parse_checksum(text, &from->origin)) return NNTC_OK;
   from->origin.is_recorded = true;
   from->origin.may_be_copy = !nntc_safetensors_metadata(file, NNTC_SUMMARY_KEY);

@@ -198,6 +198,26 @@ TEST(LanguageModels, AQuantizedFileTakesThePlaceOfTheFoldersWeights) {
             nntc_model_plan(Opened(qwen.path, kLora))->state_bytes);
 }
 
+TEST(LanguageModels, AFolderWithAQuantizedCopyIsTheSameBase) {
+  const Recording qwen("qwen2");
+  const std::string adapter = qwen.folder / "adapter.safetensors";
+  Must(Opened(qwen.path, "[net] weight_dtype=q4_0", NNTC_INFERENCE).Save(qwen.folder / "model.safetensors"));
+  fs::copy(qwen.path + "/config.json", qwen.folder / "config.json");
+  const std::string folders[] = {qwen.path, qwen.folder / ""};
+  for (const size_t trained_on : {0U, 1U}) {
+    Model trained = Opened(folders[trained_on], kLora), other = Opened(folders[1 - trained_on], kLora);
+    qwen.Losses(trained, 1);
+    Must(trained.Save(adapter, NNTC_SAVE_TRAINED_ONLY));
+    EXPECT_OK(other.Load({adapter}));
+
+    std::string update(1 << 16, '\0');
+    size_t bytes = 0;
+    Must(nntc_model_take_update(trained, NNTC_UPDATE_WEIGHTS, nullptr, 0, update.data(), update.size(), &bytes));
+    const nntc_file file = nntc_file_in_buffer(update.data(), bytes);
+    EXPECT_OK(nntc_model_apply_updates(other, NNTC_UPDATE_WEIGHTS, &file, 1));
+  }
+}
+
 size_t CountMapped(const Model &model) {
   size_t count = 0;
   for (size_t i = 0; const nntc_entry_info *entry = nntc_model_entry(model, i); i++) {

@@ -134,7 +134,7 @@ static nntc_status open_weight(const nntc_pretrained *self, const nntc_parameter
     return NNTC_FAIL(NNTC_BAD_DATA, "the bundle does not hold it");
   }
   NNTC_TRY(backbone->open_weight(backbone, parameter->spec->name, region, &found));
-  *weight = (nntc_pretrained_weight){found.values, found.stored, found.range, found.row_order};
+  *weight = (nntc_pretrained_weight){found.values, found.stored, found.range, found.row_order, found.safetensors};
   return NNTC_OK;
 }
 

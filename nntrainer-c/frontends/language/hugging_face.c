@@ -64,7 +64,7 @@ static nntc_status open_weight(const nntc_decoder_checkpoint *self, const char *
   nntc_stored_source *source = NNTC_NEW(region, nntc_stored_source, 1);
   if (!source) return NNTC_NO_MEMORY;
   *source = (nntc_stored_source){stored, &folder->qparams};
-  *weight = (nntc_backbone_weight){nntc_source_of_stored(source)};
+  *weight = (nntc_backbone_weight){nntc_source_of_stored(source), .safetensors = tensor.file};
   if (stored->scales) return NNTC_OK;
   weight->stored = stored->tensor;
   weight->range = (nntc_file){NNTC_IN_DESCRIPTOR, stored->elements.fd, tensor.file->path,
