@@ -92,6 +92,29 @@ def test_a_model_predicts_with_what_another_has_learned_so_far(model, ini, data)
         model.share_weights(model)
 
 
+def test_a_model_that_waits_to_share_still_serves_the_trainer_s_on_step(model, ini, data):
+    def fit_while_the_other_waits(trainer, predictor):
+        waiter = threading.Thread(target=predictor.share_weights, args=[trainer], daemon=True)
+
+        def on_step(_):
+            if waiter.ident is None:
+                waiter.start()
+                waiter.join(0.05)
+            predictor.predict(data[0])
+
+        trainer.fit(*data, verbose=False, on_step=on_step)
+        waiter.join()
+
+    other = nntc.Model(ini, training=True)
+    other.share_weights(model)
+    for pair in ((model, other), (other, model)):
+        job = threading.Thread(target=fit_while_the_other_waits, args=pair, daemon=True)
+        job.start()
+        job.join(60)
+        assert not job.is_alive()
+        np.testing.assert_equal(other.weights(), model.weights())
+
+
 def test_a_network_and_its_bundle_train_in_batches_of_16():
     try:
         bundle, network = io.BytesIO(), nntc.Model(NETWORK)

@@ -70,6 +70,21 @@ class Handle:
                 self.give_warnings()
 
     @contextmanager
+    def use_with(self, other: "Handle") -> Iterator[None]:
+        """Uses both. It holds neither while it waits, since the thread that has one may need the other to finish."""
+        awaited, tried = other, self
+        while True:
+            with awaited._lock:
+                if tried._lock.acquire(blocking=False):
+                    try:
+                        with self.use(), other.use():
+                            yield
+                    finally:
+                        tried._lock.release()
+                    return
+            awaited, tried = tried, awaited
+
+    @contextmanager
     def lend(self) -> Iterator[None]:
         """Lets the application's code call the model in the middle of this thread's turn, while nothing else does."""
         try:

@@ -328,8 +328,7 @@ class Model:
         """
         if other is self:
             raise Error("a model cannot share with itself")
-        first, second = sorted((self._handle, other._handle), key=id)  # One order of locks cannot deadlock.
-        with first.use(), second.use():
+        with self._handle.use_with(other._handle):
             check(lib.model_share_weights(self._handle.model, other._handle.model))
             self._is_resumed = False
 
