@@ -5,7 +5,7 @@ source scripts/setup.sh
 need_for_package() {
   need meson ninja-build
   [[ " $* " == *' -Donnx=disabled '* ]] || need nanopb || {
-    echo "ONNX needs nanopb's generator: 'pip install nanopb grpcio-tools', or pass -Donnx=disabled." >&2
+    echo "ONNX needs nanopb's generator: 'pip install nanopb==0.4.9.1 grpcio-tools', or pass -Donnx=disabled." >&2
     return 1
   }
 }
