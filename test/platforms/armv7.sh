@@ -33,6 +33,27 @@ integers_match_on_armv7() {
   cmp "$work/host.npy" "$work/arm.npy"
 }
 
+# threads_started CAPACITY: where the first core has the capacity 1024 and the others this. QEMU looks for /sys under -L.
+threads_started() {
+  local root=$work/root-$1 cpu capacity=1024
+  mkdir "$root" && ln -s /usr/arm-linux-gnueabihf/lib "$root"
+  for cpu in $(python3 -c 'import os; print(*os.sched_getaffinity(0))'); do
+    mkdir -p "$root/sys/devices/system/cpu/cpu$cpu"
+    echo $capacity >"$root/sys/devices/system/cpu/cpu$cpu/cpu_capacity"
+    capacity=$1
+  done
+  on_armv7 cortex-a9 -L "$root" -strace build-armv7/nntc train test/api/pytorch/residual/model.ini --steps 1 \
+    >"$root/calls" 2>&1 || return
+  grep -c ' clone' "$root/calls" || true
+}
+
+leaves_little_cores_idle() {
+  local alike little
+  alike=$(threads_started 1024)
+  little=$(threads_started 300)
+  ((little == 0 && (alike > 0 || $(nproc) == 1)))
+}
+
 leaves_ml_tensors_to_nnstreamer() {
   diff /dev/null <(llvm-nm --defined-only build-armv7/libnntrainer-c.a | grep ' ml_tensors_')
   grep '^Requires:.*capi-ml-common' build-armv7/meson-private/nntrainer-c.pc
@@ -49,5 +70,6 @@ check_armv7() {
   test_case "armv7: an integer model gives the host's bits" integers_match_on_armv7
   test_case "armv7: the kernels' tests pass, but for the longest" \
     on_armv7 cortex-a9 build-armv7/test/tensor_test --gtest_filter='-Convolution.*'
+  test_case 'armv7: no thread starts for a little core' leaves_little_cores_idle
   test_case "armv7: tensor handles are NNStreamer's where it is installed" leaves_ml_tensors_to_nnstreamer
 }
