@@ -2,6 +2,7 @@
 #include "nntrainer-c/frontends/ini/reader.h"
 #include "nntrainer-c/frontends/ini/writer.h"
 #include "nntrainer-c/frontends/nntrainer/old_keys.h"
+#include "nntrainer-c/model/stored_adapters.h"
 
 nntc_status nntc_model_create(const nntc_context *context, nntc_model **model) {
   NNTC_REQUIRE_GIVEN(model);
@@ -102,13 +103,19 @@ static nntc_status compile_first(nntc_model *model, nntc_mode mode, nntc_shape_s
 
 nntc_status nntc_compile_for_files(nntc_model *model, nntc_paths files) {
   const nntc_compiled_model *compiled = nntc_compiled(model);
-  bool is_needed = model->awaits_weights;
-  /* A model that has begun to use its memory keeps its shapes, and the load checks the weights against them. */
-  if (compiled && model->has_inferred_shape && !nntc_parameters_of(compiled)->has_values &&
-      !compiled->store->external.start) {
+  bool is_needed = model->awaits_weights, gains_adapters = false;
+  /* A model that has begun to use its memory stays as it is, and the load checks the weights against it. */
+  const bool is_unused = compiled && !nntc_parameters_of(compiled)->has_values && !compiled->store->external.start;
+  if (is_unused && model->has_inferred_shape) {
     NNTC_TRY(nntc_files_have_other_shapes(nntc_settings_of(compiled), nntc_module_of(compiled), files, &is_needed));
   }
-  return is_needed ? compile(model, model->mode, &(nntc_shape_sources){.weights = files}) : NNTC_OK;
+  if (is_unused && model->mode == NNTC_INFERENCE) {
+    NNTC_TRY(nntc_set_lora_keys_from_files(&model->document, files, &gains_adapters));
+  }
+  if (!is_needed && !gains_adapters) return NNTC_OK;
+  const nntc_status status = compile(model, model->mode, &(nntc_shape_sources){.weights = files});
+  if (status != NNTC_OK && gains_adapters) nntc_remove_lora_keys(&model->document);
+  return status;
 }
 
 nntc_status nntc_model_compile(nntc_model *model, nntc_mode mode) {
@@ -130,5 +137,10 @@ nntc_status nntc_model_compile_for_weights(nntc_model *model, nntc_mode mode, co
   NNTC_REQUIRE(!nntc_compiled(model), "the model is already compiled");
   NNTC_REQUIRE(mode == NNTC_TRAINING || mode == NNTC_INFERENCE, "there is no such mode");
   NNTC_REQUIRE(!path_count || nntc_all_given(paths, path_count), "a path is null");
-  return compile_first(model, mode, &(nntc_shape_sources){.weights = {paths, path_count}});
+  const nntc_paths files = {paths, path_count};
+  bool gains_adapters = false;
+  if (mode == NNTC_INFERENCE) NNTC_TRY(nntc_set_lora_keys_from_files(&model->document, files, &gains_adapters));
+  const nntc_status status = compile_first(model, mode, &(nntc_shape_sources){.weights = files});
+  if (status != NNTC_OK && gains_adapters) nntc_remove_lora_keys(&model->document);
+  return status;
 }

@@ -16,6 +16,7 @@ library_sources += files(
   'row_prediction.c',
   'save.c',
   'share.c',
+  'stored_adapters.c',
 )
 
 hot_sources += files(

@@ -48,7 +48,8 @@ NNTC_API nntc_status nntc_model_set(nntc_model *model, const char *section, cons
 NNTC_API nntc_status nntc_model_compile(nntc_model *model, nntc_mode mode);
 
 /* Compiles as nntc_model_compile does, but looks for a missing input_shape in these weight files first, and fails if
- * nothing gives it. It loads nothing, and the count may be 0. */
+ * nothing gives it. For inference, a network that came without keys gains the LoRA keys that their adapters need. It
+ * loads nothing, and the count may be 0. */
 NNTC_API nntc_status nntc_model_compile_for_weights(nntc_model *model, nntc_mode mode, const char *const *paths,
                                                     size_t path_count);
 
