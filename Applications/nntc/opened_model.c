@@ -64,7 +64,7 @@ static bool holds_sound(const char *path, int levels) {
 /* A name that tells nothing leaves the type that the section has, if any. */
 static const char *data_type_of(const char *path, const char *stated, bool is_for_text) {
   static const char *const tables[] = {".csv", ".tsv", ".txt", ".csv.gz", ".tsv.gz", ".data", ".test", NULL};
-  static const char *const json_lines[] = {".jsonl", NULL}, *const plain_text[] = {".txt", NULL};
+  static const char *const json_lines[] = {".jsonl", ".ndjson", ".json", NULL}, *const plain_text[] = {".txt", NULL};
   DIR *folder = opendir(path);
   if (folder) {
     closedir(folder);
@@ -73,7 +73,8 @@ static const char *data_type_of(const char *path, const char *stated, bool is_fo
   if (has_ending(path, json_lines) || (is_for_text && has_ending(path, plain_text))) return "text";
   if (has_ending(path, tables)) return "csv";
   if (strstr(path, ".npy") || strstr(path, ".npz")) return "npy";
-  return stated ? NULL : "idx";
+  if (stated) return NULL;
+  return is_for_text ? "text" : "idx";
 }
 
 static bool has_type(const nntc_model *model, const char *section, const char *wanted) {
@@ -103,7 +104,7 @@ static nntc_status set_dataset(const arguments *args, nntc_model *model, const c
                                values labels) {
   if (!data.count) return NNTC_OK;
   const char *stated = has_type(model, section, "application") ? NULL : nntc_model_get(model, section, "type");
-  const char *type = data_type_of(data.items[0], stated, takes_text(args, model, section));
+  const char *type = data_type_of(data.items[0], stated, !labels.count && takes_text(args, model, section));
   if (type) TRY(nntc_model_set(model, section, "type", type));
   TRY(nntc_model_set(model, section, "dir_path", NULL));
   TRY(set_paths(model, section, "path", data));

@@ -173,7 +173,7 @@ static nntc_status write_message(renderer *r, const nntc_chat_message *message, 
   }
   const nntc_string footer = footer_of(format), marker = nntc_chat_end_marker(format);
   NNTC_TRY(write_text(r, marker, true));
-  if (is_answer) NNTC_TRY(flush(r, true));
+  if (is_answer) NNTC_TRY(flush(r, !message->is_only_context));
   return write_text(r, nntc_substring(footer, marker.length, footer.length), true);
 }
 

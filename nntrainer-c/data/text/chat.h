@@ -17,6 +17,7 @@ typedef struct {
 typedef struct {
   const char *role, *content;
   const char *reasoning; /* It may be null. */
+  bool is_only_context;  /* It is not learned, even if it is the assistant's. */
 } nntc_chat_message;
 
 /* A token that is not learned is stored as the complement of its id, which is negative. */

@@ -2,8 +2,12 @@
 
 #include <stdio.h>
 
+#include "base/text.h"
+#include "base/unicode.h"
 #include "nntrainer-c/data/text/tokenizer_files.h"
 #include "nntrainer-c/formats/json.h"
+
+#define ONE_OBJECT_A_LINE "each line must hold one whole object, unless the file is running text and ends in .txt"
 
 static const char *text_member(const json_t *object, const char *key) {
   return json_string_value(json_object_get(object, key));
@@ -16,6 +20,13 @@ static nntc_status require_text(const json_t *object, const char *key, const cha
                    json_object_get(object, key) ? "not a string" : "missing");
 }
 
+static nntc_status read_weight(const json_t *weight, bool *is_zero) {
+  if (!weight || json_is_null(weight)) return NNTC_OK;
+  *is_zero = json_number_value(weight) == 0;
+  if (json_is_number(weight) && (*is_zero || json_number_value(weight) == 1)) return NNTC_OK;
+  return NNTC_FAIL(NNTC_BAD_DATA, "the field 'weight' must be 0 or 1");
+}
+
 static nntc_status read_message(const json_t *object, nntc_chat_message *message) {
   if (json_array_size(json_object_get(object, "tool_calls"))) {
     return NNTC_FAIL(NNTC_BAD_DATA, "'tool_calls' is not supported");
@@ -23,6 +34,7 @@ static nntc_status read_message(const json_t *object, nntc_chat_message *message
   NNTC_TRY(require_text(object, "role", &message->role));
   NNTC_TRY(require_text(object, "content", &message->content));
   message->reasoning = text_member(object, "reasoning_content");
+  NNTC_TRY(read_weight(json_object_get(object, "weight"), &message->is_only_context));
   return nntc_check_role(message->role);
 }
 
@@ -88,10 +100,11 @@ static bool has_field(const json_t *object, const char *key) {
 }
 
 static nntc_status read_object(nntc_row_reader *reader, const json_t *object, nntc_region *region, nntc_text_row *row) {
-  if (!json_is_object(object)) return NNTC_FAIL(NNTC_BAD_DATA, "it is not a JSON object");
+  if (!json_is_object(object)) return NNTC_FAIL(NNTC_BAD_DATA, "it is not a JSON object; " ONE_OBJECT_A_LINE);
   if (reader->takes_class) {
     NNTC_TRY(read_label(object, region, &row->label));
   } else if (has_field(object, "messages")) {
+    if (json_array_size(json_object_get(object, "tools"))) return NNTC_FAIL(NNTC_BAD_DATA, "'tools' is not supported");
     return read_chat(reader, json_object_get(object, "messages"), region, &row->ids);
   } else if (has_field(object, "completion") || (has_field(object, "prompt") && !has_field(object, "text"))) {
     return read_completion(reader, object, region, &row->ids);
@@ -103,10 +116,20 @@ static nntc_status read_object(nntc_row_reader *reader, const json_t *object, nn
   return nntc_append_ids(&row->ids, region, &reader->tokenizer->suffix);
 }
 
+static nntc_status parse_row(nntc_string line, json_t **object) {
+  if (nntc_valid_utf8_bytes(line) < line.length) return NNTC_FAIL(NNTC_BAD_DATA, NNTC_NOT_UTF8);
+  const nntc_status status = nntc_json_parse(line.at, line.length, object);
+  if (status != NNTC_BAD_DATA) return status;
+  const nntc_string text = nntc_trim_end(nntc_trim_start(line));
+  nntc_error_context("it is not JSON");
+  if (!text.length || text.at[0] != '{' || text.at[text.length - 1] != '}') nntc_error_append(ONE_OBJECT_A_LINE);
+  return status;
+}
+
 nntc_status nntc_read_text_row(nntc_row_reader *reader, nntc_string line, nntc_region *region, nntc_text_row *row) {
   json_t *object;
   *row = (nntc_text_row){0};
-  NNTC_TRY_IN(nntc_json_parse(line.at, line.length, &object), "it is not JSON");
+  NNTC_TRY(parse_row(line, &object));
   const nntc_status status = read_object(reader, object, region, row);
   json_decref(object);
   return status;

@@ -163,6 +163,18 @@ static int64_t count_line_feeds(nntc_string text) {
   return count;
 }
 
+/* Turns CR LF and CR into LF, as Python does when it reads text, and returns the new length. */
+static size_t translate_line_ends(char *text, size_t length, bool *follows_return) {
+  size_t count = 0;
+  for (size_t i = 0; i < length; i++) {
+    const bool is_second_half = text[i] == '\n' && *follows_return;
+    *follows_return = text[i] == '\r';
+    if (*follows_return) text[i] = '\n';
+    if (!is_second_half) text[count++] = text[i];
+  }
+  return count;
+}
+
 /* Running text is cut into samples of max_length tokens. A single token that is left over has nothing to predict. */
 static nntc_status import_running_text(importer *im) {
   const text_set *set = im->dataset->state;
@@ -171,6 +183,7 @@ static nntc_status import_running_text(importer *im) {
   if (!chunk) return NNTC_NO_MEMORY;
   if (im->rows.takes_class) return NNTC_FAIL(NNTC_BAD_DATA, "a .txt file has no labels; use JSON Lines");
   nntc_token_ids ids = {0};
+  bool follows_return = false;
   NNTC_TRY(nntc_append_ids(&ids, &im->work, &im->tokenizer.prefix));
   for (int64_t at = im->file.at, line = 1; at < im->file.extent.bytes;) {
     nntc_string text = {chunk, (size_t)nntc_min(im->file.extent.bytes - at, CHUNK_BYTES)};
@@ -180,6 +193,7 @@ static nntc_status import_running_text(importer *im) {
     line += count_line_feeds(nntc_substring(text, 0, valid));
     if (valid < text.length) return NNTC_FAIL(NNTC_BAD_DATA, "line %" PRId64 ": " NNTC_NOT_UTF8, line);
     at += (int64_t)text.length;
+    text.length = translate_line_ends(chunk, text.length, &follows_return);
     NNTC_TRY(nntc_tokenize(&im->tokenizer, text, NULL, &im->work, &ids));
     if (at == im->file.extent.bytes) NNTC_TRY(nntc_append_ids(&ids, &im->work, &im->tokenizer.suffix));
     NNTC_TRY(check_ids(im->dataset, ids.items, ids.count));

@@ -213,6 +213,19 @@ TEST(Chats, NeedAKeyForOtherTemplates) {
             "user:  Hi <|im_end|><|eot_id|>{im_end}\nassistant: [Yes. {im_end}]\n");
 }
 
+TEST(Chats, LearnNoAnswerOfWeightZeroAndRefuseTools) {
+  Tokenizer tokenizer(TokenizerJson("digits"));
+  const auto row = [&](const std::string &weight, const std::string &tools) {
+    return tokenizer.Row(
+        R"({"messages": [{"role": "assistant", "content": "A", "weight": )" + weight + R"(}], "tools": )" + tools + "}",
+        "chatml");
+  };
+  EXPECT_EQ(row("0", "[]"), "{im_start}assistant\nA{im_end}\n");
+  EXPECT_EQ(row("1.0", "null"), "{im_start}assistant\n[A{im_end}]\n");
+  EXPECT_THAT(row("0.5", "[]"), testing::HasSubstr("'weight' must be 0 or 1"));
+  EXPECT_THAT(row("1", "[{}]"), testing::HasSubstr("'tools' is not supported"));
+}
+
 TEST(Completions, AreLearnedWithTheEndOfSequence) {
   Tokenizer tokenizer(TokenizerJson("llama3"));
   tokenizer.folder.Write("tokenizer_config.json", R"({"eos_token": {"content": "<|eot_id|>"}})");
@@ -294,9 +307,16 @@ TEST_F(TextDataset, CutsRunningTextIntoSamples) {
               Llama(Arrays("test_set", samples)).Evaluate(NNTC_TEST_SET).loss, 1e-4);
 }
 
+TEST_F(TextDataset, ReadsEveryLineEndAsALineFeed) {
+  EXPECT_EQ(Llama(Section("test_set", "book.txt", "The\r\n\r\ncat\rsat\n\r")).Evaluate(NNTC_TEST_SET).loss,
+            Llama(Section("test_set", "clean.txt", "The\n\ncat\nsat\n\n")).Evaluate(NNTC_TEST_SET).loss);
+}
+
 TEST_F(TextDataset, NamesTheLineOfABadRow) {
   const std::pair<std::string, const char *> rows[] = {
       {"{\"text\": ", "line 3: it is not JSON"},
+      {"[", "each line must hold one whole object"},
+      {"{\"text\": \"caf\xe9\"}", "line 3: not a text file in UTF-8"},
       {"{\"prompt\": \"a\"}", "line 3: the field 'completion' is missing"},
       {"{\"body\": \"a\"}", "line 3: a field is missing: 'text'"},
       {"{\"text\": 1}", "line 3: the field 'text' is not a string"},
@@ -362,6 +382,10 @@ TEST_F(TextDataset, ReadsALongTextWithTheTokenizerOfTheModelsFolder) {
   const size_t tokens = tokenizer.Encode(text).size(), samples = (tokens + 47) / 48;
   folder.Write("book.txt", text);
   EXPECT_EQ(Nntc("eval . --data book.txt --set Model.max_length=48 --json").Number("tokens"), tokens - samples);
+  for (const std::string name : {"rows.json", "rows"}) {
+    folder.Write(name, R"({"text": "1234"})");
+    EXPECT_EQ(Nntc("eval . --set Model.max_length=48 --json --data " + name).Number("tokens"), 3);
+  }
 }
 
 TEST_F(TextDataset, RefusesATokenizerThatDoesNotFit) {
