@@ -174,3 +174,21 @@ def test_a_closed_model_refuses_calls(model, data):
         with pytest.raises(nntc.Error, match="closed"):
             call()
     assert_array_equal(output, expected)
+
+
+def test_quantizes_weights_alone_from_samples(tmp_path):
+    sections = {"fc": {"type": "fully_connected", "input_shape": 64, "unit": 16}}
+    model = nntc.Model(sections=sections, batch_size=32, threads=1)
+    random = np.random.default_rng(0)
+    model.set_weights(
+        {"fc.weight": random.normal(size=(16, 64)).astype(np.float32), "fc.bias": np.zeros(16, np.float32)}
+    )
+    x = (random.normal(size=(256, 4)) @ random.normal(size=(4, 64))).astype(np.float32)
+    exact = model.predict(x)
+    assert model.quantize(tmp_path / "calibrated", x, activations=None, weight_dtype="q4_0") == {"samples": 256}
+    model.save(tmp_path / "nearest", dtype="q4_0")
+    errors = {}
+    for name in ("calibrated", "nearest"):
+        model.load(tmp_path / name)
+        errors[name] = np.linalg.norm(model.predict(x) - exact)
+    assert 0 < errors["calibrated"] < errors["nearest"] / 2
