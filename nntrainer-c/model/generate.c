@@ -128,6 +128,10 @@ static nntc_status bytes_of_token(generator *g, int32_t token, nntc_string *byte
   return NNTC_OK;
 }
 
+static bool callback_stops(const generator *g, const char *piece) {
+  return g->callback.on_text && !g->callback.on_text(g->callback.user_data, piece);
+}
+
 /* Streams the token's text, and decides whether it is the last. */
 static nntc_status take_token(generator *g, int32_t token, bool *is_last) {
   NNTC_TRY(NNTC_APPEND(&g->call->result, &g->tokens, token));
@@ -144,9 +148,21 @@ static nntc_status take_token(generator *g, int32_t token, bool *is_last) {
     g->result->finish_reason = NNTC_FINISH_STOP_STRING;
     *is_last = true;
   }
-  if (!g->callback.on_text || g->callback.on_text(g->callback.user_data, piece) || *is_last) return NNTC_OK;
+  if (!callback_stops(g, piece) || *is_last) return NNTC_OK;
   g->result->finish_reason = NNTC_FINISH_CALLBACK;
   *is_last = true;
+  return NNTC_OK;
+}
+
+/* Runs all but the prompt's last token. A long prompt takes a while, so the callback may stop it between chunks. */
+static nntc_status prefill(generator *g, nntc_cached_sequence *sequence, nntc_tokens prompt, bool *is_stopped) {
+  const int64_t count = (int64_t)prompt.count - 1;
+  *is_stopped = false;
+  while (sequence->length < count && !*is_stopped) {
+    NNTC_TRY(nntc_sequence_prefill(sequence, prompt.ids + sequence->length, count - sequence->length));
+    *is_stopped = sequence->length < count && callback_stops(g, "");
+  }
+  if (*is_stopped) g->result->finish_reason = NNTC_FINISH_CALLBACK;
   return NNTC_OK;
 }
 
@@ -154,11 +170,12 @@ static nntc_status run(generator *g, nntc_tokens prompt) {
   nntc_cached_sequence sequence;
   NNTC_TRY(nntc_sequence_begin(&g->call->model->session, (int64_t)prompt.count + g->max_tokens, &sequence));
   const int64_t start = nntc_now_nanoseconds();
-  int32_t token;
-  nntc_tokens next = prompt;
-  for (bool is_last = false; !is_last; next = (nntc_tokens){&token, 1}) {
+  int32_t token = prompt.ids[prompt.count - 1];
+  bool is_last;
+  NNTC_TRY(prefill(g, &sequence, prompt, &is_last));
+  while (!is_last) {
     float *logits;
-    NNTC_TRY(nntc_sequence_extend(&sequence, next.ids, (int64_t)next.count, &logits));
+    NNTC_TRY(nntc_sequence_decode(&sequence, token, &logits));
     NNTC_TRY(nntc_sample_token(&g->sampler, logits, &token));
     const double seconds = (double)(nntc_now_nanoseconds() - start) / 1e9;
     if (!g->tokens.count) g->result->prompt_seconds = seconds;

@@ -3,6 +3,7 @@
 #include <math.h>
 #include <string.h>
 
+#include "base/text.h"
 #include "nntrainer-c/data/splits.h"
 #include "nntrainer-c/frontends/ini/bundle_sections.h"
 #include "nntrainer-c/frontends/ini/checksums.h"
@@ -203,6 +204,9 @@ nntc_status nntc_save_weights(nntc_compiled_model *model, const char *path, nntc
       .encoders = options.encoders};
   if (options.dtype && nntc_parse_format(model->context, options.dtype, &request.format) != NNTC_OK) {
     return NNTC_BAD_CALL;
+  }
+  if (!options.stream && nntc_ends_with(path, ".gguf")) {
+    return NNTC_FAIL(NNTC_BAD_CALL, "saving %s: GGUF files are only read; name it .safetensors", path);
   }
   if (as_bin && (flags & NNTC_SAVE_MODEL)) {
     return NNTC_FAIL(NNTC_BAD_CALL, "saving %s: a .bin file cannot hold a graph; name it .safetensors", path);

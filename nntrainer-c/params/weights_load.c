@@ -164,7 +164,8 @@ static nntc_status load_tensor(loader *l, nntc_weight_source *from, nntc_paramet
     return nntc_encode_stream(into, values, NULL, NULL);
   }
   const bool is_only_transposed = stored && stored->tensor.dtype == into->dtype && nntc_dtype_is_float(into->dtype);
-  if (mode != AFTER_DRY_RUN && !is_only_transposed) l->encoded++;
+  /* No save replaces an imported file, so rounding its weights loses nothing. */
+  if (mode != AFTER_DRY_RUN && !is_only_transposed && !from->pretrained) l->encoded++;
   if (mode != DRY_RUN) return nntc_fill_from(into, values, &l->fitting);
   nntc_tensor trial = *into;
   return nntc_encode_to_sink(&trial, values, (nntc_sink){0}, &l->qparams, &l->fitting, NULL);

@@ -89,13 +89,14 @@ static nntc_status run_on_tokens(nntc_cached_sequence *sequence, nntc_program *p
   return NNTC_OK;
 }
 
-/* The last token goes through the decoding program, so no other gets logits. */
-nntc_status nntc_sequence_extend(nntc_cached_sequence *sequence, const int32_t *ids, int64_t count, float **logits) {
-  nntc_program *prefill = sequence->session->prefill, *decode = sequence->session->decode;
-  for (int64_t at = 0; at < count - 1; at += prefill->sizes.length) {
-    NNTC_TRY(run_on_tokens(sequence, prefill, ids + at, nntc_min(prefill->sizes.length, count - 1 - at)));
-  }
-  NNTC_TRY(run_on_tokens(sequence, decode, ids + count - 1, 1));
+nntc_status nntc_sequence_prefill(nntc_cached_sequence *sequence, const int32_t *ids, int64_t count) {
+  nntc_program *prefill = sequence->session->prefill;
+  return run_on_tokens(sequence, prefill, ids, nntc_min(prefill->sizes.length, count));
+}
+
+nntc_status nntc_sequence_decode(nntc_cached_sequence *sequence, int32_t id, float **logits) {
+  nntc_program *decode = sequence->session->decode;
+  NNTC_TRY(run_on_tokens(sequence, decode, &id, 1));
   *logits = nntc_floats(nntc_program_result_tensor(decode, 0));
   return NNTC_OK;
 }

@@ -19,7 +19,10 @@ typedef struct {
 /* Plans for that many tokens, takes the memory, and starts an empty sequence. */
 nntc_status nntc_sequence_begin(nntc_session *session, int64_t tokens, nntc_cached_sequence *sequence);
 
-/* Appends at least one token, and gives the logits of the one that follows. The caller may overwrite them. */
-nntc_status nntc_sequence_extend(nntc_cached_sequence *sequence, const int32_t *ids, int64_t count, float **logits);
+/* Appends as many of the tokens as one chunk holds, and computes no logits. */
+nntc_status nntc_sequence_prefill(nntc_cached_sequence *sequence, const int32_t *ids, int64_t count);
+
+/* Appends a token, and gives the logits of the one that follows. The caller may overwrite them. */
+nntc_status nntc_sequence_decode(nntc_cached_sequence *sequence, int32_t id, float **logits);
 
 #endif

@@ -225,7 +225,8 @@ static nntc_status reserve_arena(nntc_session *session) {
   nntc_span external = store->external;
   if (state->is_external) external = (nntc_span){external.start + state->bytes, external.bytes - state->bytes};
   NNTC_TRY(nntc_pool_reserve(&session->arena, session->plan.pool_bytes - session->plan.state_bytes, external));
-  nntc_pool_advise_huge_pages(&session->arena);
+  /* A key-value cache fills in many stripes, and only as far as the text goes. */
+  if (session->plan.cache_bytes < session->arena.bytes / 2) nntc_pool_advise_huge_pages(&session->arena);
   return NNTC_OK;
 }
 

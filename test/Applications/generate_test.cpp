@@ -53,8 +53,25 @@ TEST_F(GenerateCommand, NamesWhatIsWrong) {
   EXPECT_THAT(Nntc("generate tiny --prompt a --system b").err, HasSubstr("--system needs --chat"));
   EXPECT_EQ(Nntc("generate tiny --prompt a --top-p 2").status, 2);
   EXPECT_THAT(Nntc("generate tiny --prompt " + std::string(200, '\1')).err, HasSubstr("context length is 200"));
+  EXPECT_THAT(Nntc("quantize tiny --dtype q4_0 --save a.gguf").err, HasSubstr("GGUF files are only read"));
   std::filesystem::remove(folder / "tiny/tokenizer.json");
   EXPECT_THAT(Nntc("generate tiny --prompt a").err, HasSubstr("has no tokenizer.json"));
+}
+
+TEST_F(GenerateCommand, QuantizesAnImportedBaseWithoutAWarning) {
+  const Outcome outcome = Nntc("generate tiny --prompt a --max-tokens 1 --set net.weight_dtype=q4_0");
+  EXPECT_EQ(outcome.status, 0);
+  EXPECT_THAT(outcome.err, testing::Not(HasSubstr("warning")));
+}
+
+TEST_F(GenerateCommand, TakesAnAdapterWithoutTheIniFile) {
+  std::filesystem::copy(kSource + "/Applications/Chat", folder / "");
+  const std::string keyed = " chat.ini --set net.backbone=tiny --set Model.frozen_dtype=fp32 --threads 1 ";
+  ASSERT_EQ(Nntc("train" + keyed + "--epochs 1 --learning-rate 0.01 --save a --save-trained-only").status, 0);
+  const std::string prompt = " --prompt a --max-tokens 9 --json";
+  const std::string expected = Nntc("generate" + keyed + "--load a" + prompt).Text("text");
+  EXPECT_EQ(Nntc("generate tiny --load a" + prompt).Text("text"), expected);
+  EXPECT_NE(Nntc("generate tiny" + prompt).Text("text"), expected);
 }
 
 // So small a model learns only two of the facts quickly. A question is one word, since the arguments are split at

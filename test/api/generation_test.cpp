@@ -101,7 +101,7 @@ TEST_P(Generation, IsGreedyAsInTransformers) {
 
 TEST_P(Generation, IsTheSameFromAGgufFile) {
   const std::string name = GetParam();
-  const Model model = Opened(kModels + "../gguf/" + name + (name == "qwen2" ? "-00001-of-00002.gguf" : ".gguf"));
+  const Model model = Opened(kModels + "../gguf_files/" + name + (name == "qwen2" ? "-00001-of-00002.gguf" : ".gguf"));
   EXPECT_EQ(Generate(model, Recorded("prompt"), Greedy(model, 24, 1.5)).tokens, Recorded("penalized"));
 }
 
@@ -112,6 +112,29 @@ TEST_P(Generation, UsesAdaptersInEitherMode) {
     ASSERT_OK(model.Load({path + "/trained"}));
     EXPECT_EQ(Generate(model, Recorded("prompt"), Greedy(model, 24, 1.5)).tokens, Recorded("adapted"));
   }
+}
+
+TEST_P(Generation, TakesItsLoraKeysFromAnAdapter) {
+  const TempFolder folder;
+  Model keyed = Opened(path, kLora);
+  ASSERT_OK(keyed.Load({path + "/trained"}));
+  ASSERT_OK(keyed.Save(folder / "ours", NNTC_SAVE_TRAINED_ONLY));
+  for (const std::string &adapter : {path + "/trained", folder / "ours"}) {
+    Model model = Opened(path);
+    ASSERT_OK(model.Load({adapter}));
+    EXPECT_EQ(Generate(model, Recorded("prompt"), Greedy(model, 24, 1.5)).tokens, Recorded("adapted"));
+  }
+  EXPECT_FAILS(Opened(path, "lora_targets=q_proj lora_rank=2").Load({path + "/trained"}), NNTC_BAD_DATA, "would drop");
+}
+
+TEST(LongPrompts, StopAtTheCallbacksWishBeforeTheFirstToken) {
+  const Model model = Opened(kModels + "qwen2");
+  const Ids prompt(300, 1);
+  const nntc_generation *result;
+  const nntc_text_fn refuse = [](void *, const char *) { return false; };
+  ASSERT_OK(nntc_model_generate(model, {prompt.data(), prompt.size()}, nullptr, refuse, nullptr, &result));
+  EXPECT_EQ(result->finish_reason, NNTC_FINISH_CALLBACK);
+  EXPECT_EQ(result->tokens.count, 0U);
 }
 
 TEST_P(Generation, KeepsEveryBudgetThatItAccepts) {

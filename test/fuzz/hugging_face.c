@@ -1,7 +1,9 @@
-/* A Hugging Face folder's config.json and index of shards, beside the weights of a tiny model. */
+/* A Hugging Face folder's config.json, generation_config.json and index of shards, beside the weights of a tiny model.
+ */
 #include <stdio.h>
 #include <string.h>
 
+#include "nntc/generate.h"
 #include "test/fuzz/harness.h"
 
 void fuzz_make_seeds(void) {
@@ -11,6 +13,8 @@ void fuzz_make_seeds(void) {
       "\"head_dim\": 2, \"rms_norm_eps\": 1e-5, \"tie_word_embeddings\": true, \"hidden_act\": \"silu\", "
       "\"layer_types\": [\"full_attention\"], \"rope_theta\": 100, \"rope_scaling\": {\"rope_type\": \"llama3\", "
       "\"factor\": 8, \"low_freq_factor\": 1, \"high_freq_factor\": 4, \"original_max_position_embeddings\": 16}}\n"
+      "{\"do_sample\": true, \"temperature\": 0.5, \"top_k\": 1, \"top_p\": 0.9, \"repetition_penalty\": 1.1, "
+      "\"max_new_tokens\": 3, \"eos_token_id\": [1]}\n"
       "{\"weight_map\": {\"model.norm.weight\": \"shard.safetensors\"}}";
   fuzz_add_seed("", 0, (fuzz_bytes){(unsigned char *)files, strlen(files)});
 }
@@ -44,8 +48,17 @@ static void write_shard(void) {
   fuzz_write("shard.safetensors", (fuzz_bytes){(unsigned char *)file, used + offset});
 }
 
+static void generate(nntc_model *model) {
+  enum { MAX_TOKENS = 4 };
+  nntc_generation_options options = {.struct_size = sizeof options};
+  if (!SUCCEEDS(nntc_model_generation_defaults(model, &options))) return;
+  if (options.max_tokens > MAX_TOKENS) options.max_tokens = MAX_TOKENS;
+  (void)SUCCEEDS(nntc_model_generate(model, (nntc_tokens){(const int32_t[]){0, 1}, 2}, &options, NULL, NULL, NULL));
+}
+
 void fuzz(fuzz_bytes input) {
   fuzz_write("config.json", fuzz_take(&input, '\n'));
+  fuzz_write("generation_config.json", fuzz_take(&input, '\n'));
   fuzz_write("model.safetensors.index.json", input);
   write_shard();
   const nntc_file folder = nntc_file_at(".");
@@ -53,6 +66,7 @@ void fuzz(fuzz_bytes input) {
   CHECK(SUCCEEDS(nntc_model_create(fuzz_context(), &model)));
   if (SUCCEEDS(nntc_model_read(model, &folder)) && SUCCEEDS(nntc_model_compile(model, NNTC_INFERENCE))) {
     fuzz_predict(model);
+    generate(model);
   }
   nntc_model_destroy(model);
 }

@@ -71,7 +71,8 @@ typedef struct nntc_generation {
 } nntc_generation;
 
 /* Takes, after each token, the next piece of the text: whole UTF-8 characters, and nothing that may yet become a stop
- * string. So a piece may be empty. Return false to stop. It may describe the model, but not run it. */
+ * string. So a piece may be empty, as are those that come between the chunks of a long prompt. Return false to stop.
+ * It may describe the model, but not run it. */
 typedef bool (*nntc_text_fn)(void *user_data, const char *text);
 
 /* Continues the prompt. The options may be null for the defaults, and so may the callback and the result. It runs in
