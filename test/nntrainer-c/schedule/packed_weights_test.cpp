@@ -81,6 +81,35 @@ TEST_P(PackedWeights, TakeOnlyWhatTheBudgetLeaves) {
   }
 }
 
+// Releasing the pages of a packed weight is harmless only if a file is behind them. In a buffer they would turn to
+// zeros.
+TEST_P(PackedWeights, LeaveTheApplicationsBufferAsItIs) {
+  const std::string path = Saved(100), original = folder.Read("100.safetensors");
+  const std::string bytes = folder.Read("100.safetensors");
+  const nntc_file file = nntc_file_in_lasting_buffer(bytes.data(), bytes.size());
+  Model model = Compiled(kNetwork + "[Model] swap_dir=" + folder / "", NNTC_INFERENCE);
+  ASSERT_OK(nntc_model_load_weights_from(model, &file, 1, 0));
+  bool is_in_place = false;
+  for (size_t i = 0; const nntc_entry_info *entry = nntc_model_entry(model, i); i++) {
+    is_in_place |= std::string(entry->name) == "fc.weight" && entry->storage == NNTC_ENTRY_MAPPED;
+  }
+  ASSERT_TRUE(is_in_place);
+  ASSERT_GT(nntc_model_plan(model)->packed_bytes, 0U);
+  ExpectSameAsUnpacked(model, path);
+  EXPECT_TRUE(bytes == original);
+
+  // Paging releases pages too.
+  const NamedArrays weights = model.Weights();
+  size_t least = 0;
+  ASSERT_OK(nntc_model_least_budget(model, &least));
+  ASSERT_OK(nntc_model_set(model, "Model", "memory_budget", std::to_string(least).c_str()));
+  ASSERT_GT(nntc_model_plan(model)->swap_bytes, 0U);
+  model.Predict(model.RandomBatch(NNTC_PORT_INPUT, 3, 2));
+  EXPECT_EQ(model.Weights(), weights);
+  ASSERT_OK(model.Save(folder / "again.safetensors"));
+  EXPECT_TRUE(bytes == original);
+}
+
 INSTANTIATE_TEST_SUITE_P(InFloatsAndIntegers, PackedWeights, testing::Bool());
 
 }  // namespace packed_weights_test
