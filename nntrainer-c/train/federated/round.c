@@ -31,8 +31,10 @@ nntc_status nntc_round_describe_model(nntc_trainer *trainer, nntc_region *region
 }
 
 nntc_status nntc_round_check(const nntc_round *round, const nntc_update_checksums *now) {
-  if (!round->has_begun)
-    return NNTC_FAIL(NNTC_BAD_CALL, "no round has begun; begin one, or apply the server's weights");
+  if (!round->has_begun) {
+    return NNTC_FAIL(NNTC_BAD_CALL,
+                     "no round has begun; begin one, or apply the server's weights to a model that trains");
+  }
   if (round->checksums.model != now->model || round->checksums.base != now->base) {
     return NNTC_FAIL(NNTC_BAD_CALL, "the layers, the frozen weights or what trains have changed since the round began");
   }
