@@ -16,6 +16,10 @@ enum { FEW_ROWS = 96, FEW_ROWS_BLOCK_FLOATS = 8192, FEW_ROWS_DEPTH = 64 };
 /* A transposed a is read in place up to this step, and beyond it is copied in strips. */
 enum { LONGEST_STEP = 256, STRIP_ROWS = 4 * NNTC_TILE_ROWS };
 
+/* The copy pays for a medium step too, if many columns use it. Blocks then shrink by a quarter, to make room for it. */
+enum { MEDIUM_STEP = 64, MANY_COLUMNS = 4 * STRIP_ROWS };
+enum { MEDIUM_STEP_DEPTH = BLOCK_DEPTH / 2 * 3 / 4, MEDIUM_STEP_BLOCK_FLOATS = BLOCK_FLOATS * 3 / 4 };
+
 /* An a or c that the caches cannot hold is prefetched this far ahead, and a transposed a by blocks up to this size. */
 enum { CACHED_FLOATS = 1 << 20, ROWS_AHEAD = 2 * NNTC_TILE_ROWS, MAX_PREFETCHED_FLOATS = 65536 };
 
@@ -98,6 +102,20 @@ static bool has_few_rows(const nntc_gemm *gemm) { return gemm->rows <= FEW_ROWS 
 /* Each row of a tile of a transposed a takes a cache line. */
 static int64_t most_depth(const nntc_gemm *gemm) { return gemm->a.column_step == 1 ? BLOCK_DEPTH : BLOCK_DEPTH / 2; }
 
+static bool has_medium_step(const nntc_gemm *gemm) {
+  return gemm->a.column_step >= MEDIUM_STEP && gemm->a.column_step <= LONGEST_STEP && gemm->depth >= most_depth(gemm);
+}
+
+static int64_t depth_limit(const nntc_gemm *gemm) {
+  if (has_medium_step(gemm)) return MEDIUM_STEP_DEPTH;
+  return has_few_rows(gemm) && gemm->b.row_step != 1 ? FEW_ROWS_DEPTH : most_depth(gemm);
+}
+
+static int64_t block_floats_limit(const nntc_gemm *gemm) {
+  if (has_medium_step(gemm)) return MEDIUM_STEP_BLOCK_FLOATS;
+  return has_few_rows(gemm) && !gemm->packed_b ? FEW_ROWS_BLOCK_FLOATS : BLOCK_FLOATS;
+}
+
 /* Scratch has room for the largest blocks of any smaller product too, so that a smaller batch fits the same plan. */
 static void size_scratch(gemm_plan *plan) {
   const nntc_gemm *gemm = plan->gemm;
@@ -108,6 +126,10 @@ static void size_scratch(gemm_plan *plan) {
       has_few_rows(gemm) ? nntc_max(FEW_ROWS_BLOCK_FLOATS, BLOCK_DEPTH * kernels->panel_width) : BLOCK_FLOATS;
   plan->panel_floats = nntc_min(nntc_panels_floats(kernels, depth, columns), block_floats);
   plan->a_floats = gemm->a.column_step <= LONGEST_STEP ? 0 : nntc_scratch_floats(depth * STRIP_ROWS + kernels->lanes);
+  if (has_medium_step(gemm) && columns >= MANY_COLUMNS) {
+    plan->a_floats = plan->panel_floats / 4;
+    plan->panel_floats -= plan->a_floats;
+  }
   plan->slot_floats =
       plan->panel_floats + plan->a_floats +
       nntc_scratch_floats(gemm->b_packer.scratch_rows * (columns + kernels->lanes) + gemm->b_packer.scratch_floats);
@@ -147,10 +169,8 @@ static gemm_plan plan_gemm(const nntc_device *device, const nntc_gemm *gemm) {
 
   const int64_t width = device->kernels->panel_width;
   const int64_t columns = nntc_ceil_div(nntc_ceil_div(gemm->columns, width), plan.column_parts) * width;
-  const int64_t depth_limit = has_few_rows(gemm) && gemm->b.row_step != 1 ? FEW_ROWS_DEPTH : most_depth(gemm);
-  plan.block_depth = nntc_even_block(nntc_ceil_div(gemm->depth, plan.depth_parts), depth_limit, 8);
-  const int64_t block_floats = has_few_rows(gemm) && !gemm->packed_b ? FEW_ROWS_BLOCK_FLOATS : BLOCK_FLOATS;
-  const int64_t column_limit = nntc_min(block_floats / plan.block_depth, MAX_BLOCK_COLUMNS);
+  plan.block_depth = nntc_even_block(nntc_ceil_div(gemm->depth, plan.depth_parts), depth_limit(gemm), 8);
+  const int64_t column_limit = nntc_min(block_floats_limit(gemm) / plan.block_depth, MAX_BLOCK_COLUMNS);
   plan.block_columns = nntc_min(nntc_even_block(columns, column_limit, width), gemm->columns);
   if (!gemm->packed_b) size_scratch(&plan);
   if (device->bf16) choose_bf16_blocks(&plan, columns);
@@ -245,8 +265,16 @@ static block block_after(const gemm_plan *plan, const gemm_task *task, block at)
   return (goes_down ? below.rows > 0 : beside.columns <= 0) ? below : beside;
 }
 
+static nntc_prefetch_range later_rows_of_c(const nntc_product *product, int64_t first) {
+  const nntc_matrix c = {product->c, product->c_step, 1};
+  nntc_prefetch_range rows = runs_of(c, first, product->rows - first, 0, product->columns);
+  rows.for_writing = true;
+  return rows;
+}
+
 /* Prefetching has a price of its own, so it is kept for what the caches are unlikely to hold. */
-static void choose_prefetch(const nntc_gemm *gemm, int64_t top, block at, block next, nntc_product *product) {
+static void choose_prefetch(const gemm_plan *plan, int64_t top, block at, block next, nntc_product *product) {
+  const nntc_gemm *gemm = plan->gemm;
   const bool a_is_large = gemm->rows * gemm->depth > CACHED_FLOATS;
   const bool b_is_large = gemm->depth * gemm->columns > CACHED_FLOATS;
   if (gemm->a.column_step == 1 && product->rows > FEW_ROWS) {
@@ -263,6 +291,9 @@ static void choose_prefetch(const nntc_gemm *gemm, int64_t top, block at, block 
   }
   if (a_is_large && next.row != at.row && product->rows * next.rows <= MAX_PREFETCHED_FLOATS) {
     product->ahead[1] = runs_of(gemm->a, top, product->rows, next.row, next.rows);
+  } else if (plan->column_parts > 1 && gemm->a.column_step != 1) {
+    /* Threads that share the rows of c lose lines to each other's hardware prefetchers. */
+    product->ahead[1] = later_rows_of_c(product, NNTC_TILE_ROWS);
   }
 }
 
@@ -273,11 +304,7 @@ static void use_packed_b(const gemm_plan *plan, block at, block next, nntc_produ
   product->b = gemm->packed_b + at.column * gemm->depth + at.row * width;
   product->b_step = width;
   product->panel_step = width * gemm->depth;
-  if (!product->accumulate && product->rows > ROWS_AHEAD) {
-    product->ahead[1] =
-        runs_of((nntc_matrix){product->c, product->c_step, 1}, ROWS_AHEAD, product->rows - ROWS_AHEAD, 0, at.columns);
-    product->ahead[1].for_writing = true;
-  }
+  if (!product->accumulate) product->ahead[1] = later_rows_of_c(product, ROWS_AHEAD);
   if (product->rows <= 2 || next.rows <= 0 || next.columns <= 0) return;
   product->ahead[0] = (nntc_prefetch_range){gemm->packed_b + next.column * gemm->depth + next.row * width,
                                             nntc_ceil_div(next.columns, width), next.rows * width, product->panel_step};
@@ -344,7 +371,7 @@ static void multiply_block(const gemm_plan *plan, const gemm_task *task, block a
     use_packed_b(plan, at, next, &product);
   } else {
     pack_block(plan, &b, at.row, at.column, strip + plan->a_floats);
-    choose_prefetch(gemm, task->rows.begin, at, next, &product);
+    choose_prefetch(plan, task->rows.begin, at, next, &product);
   }
   if (finishes_in_tiles(plan) && at.row + at.rows == task->depth.end) {
     product.epilogue = gemm->epilogue;

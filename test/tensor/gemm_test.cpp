@@ -85,6 +85,10 @@ TEST(Gemm, CoversTheResultWhenThreadsShareRowsOrColumns) {
   CheckEveryTranspose(11, 563, 131);
 }
 
+TEST(Gemm, FitsStripsOfATransposedOperandBesideItsPanels) {
+  for (int64_t columns : {95, 96, 257}) CheckProduct(65, columns, 192, {true, false, false, false});
+}
+
 TEST(Gemm, AddsUpLongSumsThatThreadsShare) { CheckEveryTranspose(7, 19, 6007); }
 
 FOR_EVERY_TABLE(CopyKernels);
