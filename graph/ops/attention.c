@@ -9,8 +9,9 @@
 #include "tensor/kernels/packed_product.h"
 
 enum { QUERY, KEY, VALUE, MASK, DY, LENGTHS = NNTC_ATTENTION_LENGTHS };
-enum { MAX_BAND_ROWS = 72, MAX_CAUSAL_BAND_ROWS = 48 }; /* A causal band wastes half of its last square. */
+enum { MAX_BAND_ROWS = 66, MAX_CAUSAL_BAND_ROWS = 48 }; /* A causal band wastes half of its last square. */
 enum { SOFTMAX_COST = 32 };                             /* The cost of one score, in multiply-adds. */
+enum { MIN_PADDED_KEYS = 256 };
 
 /* The areas of a thread's scratch. The last five are only for the gradient. */
 enum { KEYS_TRANSPOSED, VALUES, WEIGHTS, KEYS, VALUES_TRANSPOSED, BAND, WEIGHT_GRADIENTS, DROPPED, AREAS };
@@ -25,6 +26,9 @@ typedef struct {
   int64_t head_count, tasks; /* These count the whole batch. */
   int64_t starts[AREAS + 1]; /* The offset of each area in a thread's scratch. */
 } attention_job;
+
+/* Long rows of scores are padded, or a column of them could fall into one cache set. */
+static int64_t score_step(int64_t keys) { return keys < MIN_PADDED_KEYS ? keys : nntc_plane_floats(keys); }
 
 static attention_job job_of(const nntc_call *call) {
   const nntc_kernels *k = call->device->kernels;
@@ -54,7 +58,7 @@ static attention_job job_of(const nntc_call *call) {
 
   /* Fewer queries can have larger bands. There is room for those too, so that a shorter length fits the same plan. */
   const int64_t max_rows = nntc_min(job.queries, MAX_BAND_ROWS);
-  const int64_t scores = nntc_scratch_floats(max_rows * job.keys);
+  const int64_t scores = nntc_scratch_floats(max_rows * score_step(job.keys));
   const int64_t sizes[AREAS] = {[KEYS_TRANSPOSED] = nntc_panels_floats(k, job.key_size, job.keys),
                                 [VALUES] = nntc_panels_floats(k, job.keys, job.value_size),
                                 [WEIGHTS] = scores,
@@ -165,6 +169,11 @@ static void multiply_into(const head *h, int operand, int64_t row, nntc_packed_p
   const destination to = destination_of(h, operand);
   product.c = to.data + row * to.row_step;
   product.c_row_step = to.row_step;
+  /* Every band adds to all rows of these two, which are too far apart for the hardware prefetcher. */
+  if ((operand == KEY || operand == VALUE) && product.rows > NNTC_TILE_ROWS) {
+    product.ahead[0] = (nntc_prefetch_range){product.c + NNTC_TILE_ROWS * to.row_step, product.rows - NNTC_TILE_ROWS,
+                                             product.b.columns, to.row_step, .for_writing = true};
+  }
   multiply(h->job, product);
 }
 
@@ -191,6 +200,9 @@ static int64_t visible_keys(const attention_job *job, int64_t top, int64_t rows)
   return skips ? nntc_min(top + rows, job->keys) : job->keys;
 }
 
+/* How many rows of scores lie back to back, for the kernels that need them so. */
+static int64_t adjacent_rows(int64_t rows, int64_t keys) { return score_step(keys) == keys ? rows : 1; }
+
 static nntc_panels first_columns(nntc_panels panels, int64_t columns) {
   panels.columns = columns;
   return panels;
@@ -203,22 +215,24 @@ static void add_mask(const head *h, float *scores, int64_t top, int64_t rows, in
   const int64_t *dims = mask->shape.dims, per_sample = job->head_count / dims[0];
   const float *of_head = nntc_floats(mask) + h->index / (per_sample / dims[1]) * dims[2] * job->keys;
   const int64_t row_step = dims[2] == job->queries ? job->keys : 0;
-  for (int64_t row = 0; row < rows; row++) {
-    job->kernels->add(scores + row * keys, scores + row * keys, of_head + (top + row) * row_step, keys, false);
+  for (int64_t row = 0; row < rows; row++, scores += score_step(keys)) {
+    job->kernels->add(scores, scores, of_head + (top + row) * row_step, keys, false);
   }
 }
 
 static float *attention_weights(const head *h, nntc_panels keys_transposed, int64_t top, int64_t rows) {
   const attention_job *job = h->job;
-  const int64_t keys = visible_keys(job, top, rows);
+  const int64_t keys = visible_keys(job, top, rows), step = score_step(keys);
   float *weights = area_of(h, WEIGHTS);
-  multiply(job, (nntc_packed_product){rows, rows_of(h, QUERY, top), first_columns(keys_transposed, keys), weights, keys,
+  multiply(job, (nntc_packed_product){rows, rows_of(h, QUERY, top), first_columns(keys_transposed, keys), weights, step,
                                       .ahead = {prefetch_next_head(h, QUERY, top), prefetch_next_head(h, KEY, top)}});
   if (job->call->in[MASK]->data) add_mask(h, weights, top, rows, keys);
   for (int64_t row = 0; job->params.causal && row < rows; row++) {
-    for (int64_t key = top + row + 1; key < keys; key++) weights[row * keys + key] -= INFINITY;
+    for (int64_t key = top + row + 1; key < keys; key++) weights[row * step + key] -= INFINITY;
   }
-  job->kernels->softmax(weights, weights, rows, keys);
+  for (int64_t row = 0, count = adjacent_rows(rows, keys); row < rows; row += count) {
+    job->kernels->softmax(weights + row * step, weights + row * step, count, keys);
+  }
   return weights;
 }
 
@@ -228,8 +242,12 @@ static float *apply_dropout(const head *h, float *to, float *from, int64_t top, 
   if (job->params.dropout_rate == 0) return from;
   const nntc_step *step = job->call->step;
   const int64_t first = step->micro_batch * job->head_count * job->queries * job->keys + first_score(h, top);
-  const nntc_dropout_mask mask = nntc_dropout_mask_at(step, job->params.stream, job->params.dropout_rate, first);
-  job->kernels->dropout(to, from, 1, rows * job->keys, &mask);
+  nntc_dropout_mask mask = nntc_dropout_mask_at(step, job->params.stream, job->params.dropout_rate, first);
+  for (int64_t row = 0, count = adjacent_rows(rows, job->keys); row < rows; row += count) {
+    const int64_t at = row * score_step(job->keys);
+    mask.first = (uint32_t)(first + row * job->keys);
+    job->kernels->dropout(to + at, from + at, 1, count * job->keys, &mask);
+  }
   return to;
 }
 
@@ -238,9 +256,9 @@ static void attend(const head *h) {
   const nntc_panels keys = pack_shared(h, KEYS_TRANSPOSED), values = pack_shared(h, VALUES);
   for (int64_t top = 0; top < job->queries; top += job->band_rows) {
     const int64_t rows = nntc_min(job->band_rows, job->queries - top);
-    const int64_t visible = visible_keys(job, top, rows);
+    const int64_t visible = visible_keys(job, top, rows), step = score_step(visible);
     float *weights = attention_weights(h, keys, top, rows);
-    const nntc_matrix used = {apply_dropout(h, weights, weights, top, rows), visible, 1};
+    const nntc_matrix used = {apply_dropout(h, weights, weights, top, rows), step, 1};
     multiply_into(
         h, DY, top,
         (nntc_packed_product){rows, used, values, .ahead = {prefetch_next_head(h, VALUE, top)}, .depth = visible});
@@ -255,25 +273,28 @@ static void attend_backward(const head *h) {
   float *gradients = area_of(h, WEIGHT_GRADIENTS), *mask_gradient = job->call->out[MASK]->data;
   for (int64_t top = 0; top < job->queries; top += job->band_rows) {
     const int64_t rows = nntc_min(job->band_rows, job->queries - top);
-    const int64_t visible = visible_keys(job, top, rows);
+    const int64_t visible = visible_keys(job, top, rows), step = score_step(visible);
     /* A task's first band of a group writes the gradients of the keys that it sees, and all later bands add to them. */
     const bool adds = top > 0 || h->follows;
     for (int operand = KEY; !adds && operand <= VALUE; operand++) clear_rows(h, operand, visible);
     float *weights = attention_weights(h, keys_transposed, top, rows);
-    const nntc_matrix used = {apply_dropout(h, area_of(h, DROPPED), weights, top, rows), 1, visible};
+    const nntc_matrix used = {apply_dropout(h, area_of(h, DROPPED), weights, top, rows), 1, step};
     const nntc_panels dy = pack(h, BAND, rows_of(h, DY, top), rows, job->value_size, 1);
     multiply_into(h, VALUE, 0, (nntc_packed_product){visible, used, dy, .accumulate = adds});
 
-    multiply(job, (nntc_packed_product){rows, rows_of(h, DY, top), first_columns(values, visible), gradients, visible,
+    multiply(job, (nntc_packed_product){rows, rows_of(h, DY, top), first_columns(values, visible), gradients, step,
                                         .ahead = {prefetch_next_head(h, VALUE, top), prefetch_next_head(h, DY, top)}});
-    job->kernels->softmax_gradient(gradients, apply_dropout(h, gradients, gradients, top, rows), weights, rows,
-                                   visible);
-    if (mask_gradient) {
-      memcpy(mask_gradient + first_score(h, top), gradients, (size_t)(rows * job->keys) * sizeof *mask_gradient);
+    apply_dropout(h, gradients, gradients, top, rows);
+    for (int64_t row = 0, count = adjacent_rows(rows, visible); row < rows; row += count) {
+      float *run = gradients + row * step;
+      job->kernels->softmax_gradient(run, run, weights + row * step, count, visible);
+      if (mask_gradient) {
+        memcpy(mask_gradient + first_score(h, top + row), run, (size_t)(count * visible) * sizeof *run);
+      }
     }
     const nntc_panels queries = pack(h, BAND, rows_of(h, QUERY, top), rows, job->key_size, scale);
-    multiply_into(h, KEY, 0, (nntc_packed_product){visible, {gradients, 1, visible}, queries, .accumulate = adds});
-    multiply_into(h, QUERY, top, (nntc_packed_product){rows, {gradients, visible, 1}, keys, .depth = visible});
+    multiply_into(h, KEY, 0, (nntc_packed_product){visible, {gradients, 1, step}, queries, .accumulate = adds});
+    multiply_into(h, QUERY, top, (nntc_packed_product){rows, {gradients, step, 1}, keys, .depth = visible});
   }
 }
 

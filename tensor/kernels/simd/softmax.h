@@ -55,13 +55,19 @@ static float log_loss(const float *x, int64_t columns, int64_t label) {
 
 static void softmax_gradient(float *dx, const float *dy, const float *y, int64_t rows, int64_t columns) {
   for (int64_t row = 0; row < rows; row++, dx += columns, dy += columns, y += columns) {
-    vfloat products = VZERO;
-    for (int64_t i = 0; i < columns; i += LANES) {
-      products = vfma(vload_n(dy + i, columns - i), vload_n(y + i, columns - i), products);
+    vfloat products = VZERO, odd = VZERO; /* A second sum hides the latency of a multiply-add. */
+    int64_t i = 0;
+    for (; i + (int64_t)2 * LANES <= columns; i += (int64_t)2 * LANES) {
+      products = vfma(vload(dy + i), vload(y + i), products);
+      odd = vfma(vload(dy + i + LANES), vload(y + i + LANES), odd);
     }
-    const float mean = vsum(products);
-    for (int64_t i = 0; i < columns; i += LANES) {
-      vstore_n(dx + i, (vload_n(dy + i, columns - i) - mean) * vload_n(y + i, columns - i), columns - i);
+    if (i < columns) products = vfma(vload_n(dy + i, columns - i), vload_n(y + i, columns - i), products);
+    i += LANES;
+    if (i < columns) odd = vfma(vload_part(dy + i, columns - i), vload_part(y + i, columns - i), odd);
+    const float mean = vsum(products + odd);
+    UNROLL_TWICE for (i = 0; i + LANES <= columns; i += LANES) vstore(dx + i, (vload(dy + i) - mean) * vload(y + i));
+    if (i < columns) {
+      vstore_part(dx + i, (vload_part(dy + i, columns - i) - mean) * vload_part(y + i, columns - i), columns - i);
     }
   }
 }
