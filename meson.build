@@ -24,17 +24,17 @@ if host_machine.cpu_family() == 'arm' and host_machine.endian() == 'little'
 endif
 arm_kernels = arm64_kernels or arm32_kernels
 
-# The library has a size to keep to: see docs/building.md. On Arm it is tight, so even kernels get only -O2 and the
-# vectorizer.
+# The library has a size to keep to: see docs/building.md. So even kernels get only -O2, with what -O3 does for loops.
 optimized = get_option('optimization') in ['2', '3']
 for_size = optimized ? ['optimization=s'] : []
-for_speed = optimized and arm_kernels ? ['optimization=2'] : []
-if optimized and arm_kernels and cc.get_id() == 'gcc'
+for_speed = optimized ? ['optimization=2'] : []
+if optimized and cc.get_id() == 'gcc'
   add_project_arguments(
     '-ftree-vectorize',
     '--param=vect-epilogues-nomask=0',
     # This pass lifts all of a tile's loads to the top of its loop, and then spills sums to hold them.
-    '-fno-schedule-insns',
+    arm_kernels ? ['-fno-schedule-insns'] : ['-funswitch-loops', '-fvect-cost-model=dynamic'],
+    x86_kernels ? ['-malign-data=abi', '-fno-align-jumps', '-fno-reorder-blocks-and-partition'] : [],
     language: 'c',
   )
 endif
@@ -113,16 +113,13 @@ endif
 public_includes = include_directories('api/include')
 internal_includes = [public_includes, include_directories('.')]
 
-# Each folder includes only those before it.
+# Each folder includes only those before it. Its library_sources are built for size.
 library_sources = []
+hot_sources = []
 vectorized_sources = []
 subdir('base')
 subdir('memory')
 subdir('tensor')
-
-# Those three do the arithmetic. The rest is built for size, but for the folders that add to hot_sources.
-hot_sources = library_sources
-library_sources = []
 subdir('graph')
 subdir('layers')
 subdir('nntrainer-c')
@@ -135,6 +132,7 @@ hot_sources = vectorized_sources + (arm_kernels ? [] : hot_sources)
 hot_library = static_library(
   'hot',
   hot_sources,
+  c_args: optimized and cc.get_id() == 'gcc' ? ['-freorder-blocks-algorithm=simple'] : [], # It copies no blocks.
   include_directories: internal_includes,
   dependencies: library_dependencies,
   gnu_symbol_visibility: 'hidden',
@@ -148,6 +146,10 @@ foreach part : [hot_library] + kernel_libraries
   own_objects += part.extract_all_objects(recursive: false)
 endforeach
 
+# On x86-64 a frame pointer shortens both the instructions that reach the stack and the unwind tables.
+smallest = optimized ? cc.get_supported_arguments('-Oz') : []
+smallest += optimized and x86_kernels ? ['-fno-omit-frame-pointer'] : []
+
 library_settings = {
   'override_options': for_size,
   'include_directories': internal_includes,
@@ -155,7 +157,14 @@ library_settings = {
   'gnu_symbol_visibility': 'hidden',
   'install': true,
 }
-archive = static_library('nntrainer-c', library_sources, objects: own_objects, pic: true, kwargs: library_settings)
+archive = static_library(
+  'nntrainer-c',
+  library_sources,
+  objects: own_objects,
+  c_args: smallest,
+  pic: true,
+  kwargs: library_settings,
+)
 
 # The last keeps the symbols of dependencies private where they are linked statically, as on Android.
 library_link_arguments = cc.get_supported_link_arguments(
@@ -165,13 +174,25 @@ library_link_arguments = cc.get_supported_link_arguments(
   '-Wl,--exclude-libs,ALL',
 )
 
-# On Arm, optimizing at link time saves 2%. The archive does without, or only this compiler could link it.
-link_time = optimized and arm_kernels and cc.get_id() == 'gcc' ? ['-flto', '-flto-partition=one'] : []
+# Tables of pointers have a relocation each, which both formats pack. Android reads the second only from version 11.
+library_link_arguments += cc.first_supported_link_argument(
+  host_machine.system() == 'android' ? '-Wl,--pack-dyn-relocs=android' : '-Wl,-z,pack-relative-relocs',
+)
+library_link_arguments += optimized ? cc.get_supported_link_arguments('-Wl,--icf=safe') : []
+
+# The shared library is optimized at link time, and has no help texts. The archive does without that optimization, or
+# only this compiler could link it.
+link_time = []
+if optimized and cc.get_id() == 'gcc' and cc.get_linker_id() == 'ld.bfd'
+  link_time = ['-flto', '-flto-partition=one']
+elif optimized and cc.get_id() == 'clang' and cc.get_linker_id() == 'ld.lld'
+  link_time = ['-flto']
+endif
 library = shared_library(
   'nntrainer-c',
   link_time == [] ? [] : library_sources,
   objects: link_time == [] ? archive.extract_all_objects(recursive: true) : own_objects,
-  c_args: link_time,
+  c_args: [link_time, smallest, '-DNNTC_WITHOUT_HELP'],
   link_args: link_time + library_link_arguments,
   version: meson.project_version(),
   kwargs: library_settings,

@@ -11,12 +11,15 @@ library_sources += files(
   'pages.c',
   'paths.c',
   'properties.c',
-  'random.c',
   'region.c',
   'scratch_file.c',
+  'unicode.c',
+)
+
+hot_sources += files(
+  'random.c',
   'text.c',
   'threads.c',
-  'unicode.c',
 )
 
 utf8proc = dependency('libutf8proc', required: get_option('unicode'))

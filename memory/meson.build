@@ -1,8 +1,11 @@
 library_sources += files(
-  'best_fit.c',
   'mapping.c',
   'planner.c',
   'pool.c',
-  'search.c',
   'swap.c',
+)
+
+hot_sources += files(
+  'best_fit.c',
+  'search.c',
 )

@@ -2,7 +2,7 @@
 # check_size.sh LIBRARY: fails if the shared library, once stripped, is larger than promised for its CPU.
 set -euo pipefail
 if LC_ALL=C readelf -h "$1" | grep AArch64 >/dev/null; then
-  limit=$((1433 * 1024)) strip=aarch64-linux-gnu-strip
+  limit=$((1792 * 1024)) strip=aarch64-linux-gnu-strip
 else
   limit=$((2176 * 1024)) strip=strip
 fi

@@ -1,5 +1,8 @@
 library_sources += files(
   'format.c',
+)
+
+hot_sources += files(
   'shape.c',
   'tensor.c',
 )

@@ -1,15 +1,11 @@
 hot_sources += files(
   'array_dataset.c',
   'dataset.c',
-  'generator_dataset.c',
   'preprocessing.c',
   'raw_dataset.c',
   'tables/cells.c',
-  'tables/csv_dataset.c',
   'tables/records.c',
   'tables/samples.c',
-  'tables/spool.c',
-  'tables/survey.c',
 )
 vectorized_sources += files(
   'array.c',
@@ -23,6 +19,7 @@ library_sources += files(
   'classes.c',
   'config.c',
   'folder.c',
+  'generator_dataset.c',
   'hold_out.c',
   'images/bmp_decoder.c',
   'images/dir_dataset.c',
@@ -33,12 +30,15 @@ library_sources += files(
   'ports.c',
   'splits.c',
   'tables/columns.c',
+  'tables/csv_dataset.c',
   'tables/dates.c',
   'tables/encoding.c',
   'tables/layout.c',
   'tables/numbers.c',
   'tables/reader.c',
+  'tables/spool.c',
   'tables/statistics.c',
+  'tables/survey.c',
 )
 
 if with_text

@@ -1,4 +1,5 @@
 library_sources += files(
+  'array_header.c',
   'atomic_file.c',
   'bundle.c',
   'checkpoint_slots.c',
@@ -18,10 +19,6 @@ library_sources += files(
   'tensor_writer.c',
   'text_file.c',
   'training_summary.c',
-)
-
-hot_sources += files(
-  'array_header.c',
 )
 
 if with_text

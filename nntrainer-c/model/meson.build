@@ -4,16 +4,17 @@ library_sources += files(
   'edit.c',
   'entries.c',
   'export.c',
-  'imported_schema.c',
   'free_sizes.c',
+  'imported_schema.c',
   'input_shapes.c',
   'load.c',
   'loaded_files.c',
   'model.c',
   'peft_export.c',
+  'predictions.c',
   'reconfigure.c',
-  'run_once.c',
   'row_prediction.c',
+  'run_once.c',
   'save.c',
   'share.c',
   'stored_adapters.c',
@@ -21,7 +22,6 @@ library_sources += files(
 
 hot_sources += files(
   'batches.c',
-  'predictions.c',
 )
 
 if with_text

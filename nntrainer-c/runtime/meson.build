@@ -3,12 +3,12 @@ library_sources += files(
   'generation.c',
   'lr_schedule.c',
   'report.c',
+  'session.c',
   'statistics.c',
-  'targets.c',
   'step.c',
+  'targets.c',
 )
 
 hot_sources += files(
   'execute.c',
-  'session.c',
 )

@@ -6,8 +6,10 @@ library_sources += files(
   'calibration/samples.c',
   'checkpoint.c',
   'checkpoint_metadata.c',
+  'class_balance.c',
   'early_stopping.c',
   'edit.c',
+  'evaluate.c',
   'feature_cache.c',
   'features.c',
   'federated/apply.c',
@@ -18,6 +20,7 @@ library_sources += files(
   'gradient_check/harness.c',
   'gradient_check/layer_check.c',
   'hyperparameters.c',
+  'metrics.c',
   'spill_buffer.c',
   'statistics.c',
   'train.c',
@@ -30,10 +33,7 @@ hot_sources += files(
   'calibration/hessians.c',
   'calibration/layer_inputs.c',
   'calibration/weight_encoder.c',
-  'class_balance.c',
-  'evaluate.c',
   'loader.c',
-  'metrics.c',
 )
 
 vectorized_sources += files(

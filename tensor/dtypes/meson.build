@@ -1,4 +1,4 @@
-library_sources += files(
+hot_sources += files(
   'dtypes.c',
   'moments.c',
   'planes.c',

@@ -1,5 +1,5 @@
 # The compiler vectorizes these.
-library_sources += files('row_products.c')
+hot_sources += files('row_products.c')
 
 integer_drivers = files(
   'blocks.c',

@@ -1,4 +1,10 @@
 library_sources += files(
+  'conv/winograd_plan.c',
+  'device.c',
+  'openblas.c',
+)
+
+hot_sources += files(
   'conv/conv.c',
   'conv/depthwise.c',
   'conv/direct.c',
@@ -8,12 +14,9 @@ library_sources += files(
   'conv/spans.c',
   'conv/thin.c',
   'conv/winograd.c',
-  'conv/winograd_plan.c',
-  'device.c',
   'encoded_weights.c',
   'gemm.c',
   'int16.c',
-  'openblas.c',
   'packed_product.c',
   'tiled_gemm.c',
 )
@@ -24,6 +27,7 @@ kernel_source = files('simd/table.c')
 kernel_flags = {'portable': []}
 if x86_kernels
   kernel_flags += {
+    'portable': ['-DNNTC_ONLY_PRODUCTS_UNROLLED'] + cc.get_supported_arguments('-fno-inline-functions', '-fno-unswitch-loops'),
     'avx2': ['-DNNTC_ISA_AVX2', '-mavx2', '-mf16c', '-mfma', '-mprfchw'],
     'avx512': ['-DNNTC_ISA_AVX512', '-mavx512f', '-mavx512dq', '-mavx512bw', '-mavx512vl', '-mfma', '-mprfchw'],
   }

@@ -1,4 +1,4 @@
-library_sources += files(
+hot_sources += files(
   'affine.c',
   'groups.c',
   'registered.c',

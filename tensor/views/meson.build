@@ -1,11 +1,14 @@
 library_sources += files(
-  'arithmetic.c',
-  'convert.c',
-  'copy.c',
   'handle.c',
   'inspect.c',
   'matmul.c',
-  'reduce.c',
   'tensor_pool.c',
+)
+
+hot_sources += files(
+  'arithmetic.c',
+  'convert.c',
+  'copy.c',
+  'reduce.c',
   'view.c',
 )

@@ -1,4 +1,17 @@
 /* Compiled once per instruction set, each time into another table. */
+#include "tensor/kernels/simd/product.h"
+#include "tensor/kernels/simd/tile.h"
+
+/* A table that few CPUs pick has room to specialize and unroll only the matrix products above. */
+#ifdef NNTC_ONLY_PRODUCTS_UNROLLED
+#undef INLINE
+#undef UNROLL
+#undef UNROLL_FULLY
+#define INLINE static inline
+#define UNROLL
+#define UNROLL_FULLY
+#endif
+
 #include "tensor/kernels/simd/activation.h"
 #include "tensor/kernels/simd/cells.h"
 #include "tensor/kernels/simd/codes.h"
@@ -10,13 +23,11 @@
 #include "tensor/kernels/simd/elementwise.h"
 #include "tensor/kernels/simd/epilogue.h"
 #include "tensor/kernels/simd/pooling.h"
-#include "tensor/kernels/simd/product.h"
 #include "tensor/kernels/simd/reduce.h"
 #include "tensor/kernels/simd/rows.h"
 #include "tensor/kernels/simd/signs.h"
 #include "tensor/kernels/simd/softmax.h"
 #include "tensor/kernels/simd/streaming.h"
-#include "tensor/kernels/simd/tile.h"
 #include "tensor/kernels/simd/update.h"
 #include "tensor/kernels/simd/winograd.h"
 
