@@ -3,6 +3,7 @@
 
 #include "test/support/floats.h"
 #include "test/support/model.h"
+#include "test/support/shape.h"
 #include "test/support/status.h"
 
 extern "C" {
@@ -30,13 +31,6 @@ enum Product {
 
 bool IsStoredTransposed(Product product) {
   return product == kRight || product == kLeftTransposed || product == kRightOfEachSample;
-}
-
-nntc_shape Shape(const Dims &dims) {
-  nntc_shape shape = {};
-  shape.rank = static_cast<int>(dims.size());
-  std::copy(dims.begin(), dims.end(), shape.dims);
-  return shape;
 }
 
 nntc_value Declare(nntc_trace *trace, const char *name, const Dims &dims) {
