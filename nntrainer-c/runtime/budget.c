@@ -273,6 +273,17 @@ static nntc_status fit_on_demand(nntc_session *session, nntc_fit_request request
   return NNTC_OK;
 }
 
+/* The arena may have grown since, but a program must not depend on which others ran before it. */
+static size_t planned_arena_bytes(const nntc_session *session, nntc_phase phase) {
+  size_t bytes = 0;
+  for (nntc_phase other = NNTC_PHASE_TRAIN; other <= NNTC_PHASE_PREDICT; other++) {
+    const nntc_program *full = session->programs[other];
+    if (!full || (other != phase && is_deferred(session, other))) continue;
+    bytes = nntc_max_bytes(bytes, full->buffers.placement.bytes);
+  }
+  return bytes;
+}
+
 nntc_status nntc_session_fit_smaller(nntc_session *session, nntc_phase phase, nntc_sizes sizes,
                                      nntc_program **program) {
   const int64_t budget = session->memory.budget;
@@ -281,7 +292,7 @@ nntc_status nntc_session_fit_smaller(nntc_session *session, nntc_phase phase, nn
   request.sizes = sizes;
   request.may_page &= budget > 0;
   request.max_bytes = limit_to_block(session, request.max_bytes);
-  request.spare_bytes = session->plan.arena_bytes;
+  request.spare_bytes = planned_arena_bytes(session, phase);
   if (nntc_session_fits_on_demand(session, phase)) return fit_on_demand(session, request, program);
   NNTC_TRY(nntc_fit_smaller_sizes(&session->compiler, &request, session->programs[phase], program));
   if (!*program) {

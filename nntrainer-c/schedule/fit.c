@@ -128,7 +128,7 @@ static nntc_status lower_baseline(search *s, nntc_program **program) {
 
 static size_t list_strategies(const search *s, strategy *strategies) {
   size_t count = 0;
-  if (!s->compiler->reuses_memory) return 0;
+  if (!s->compiler->reuses_memory || s->request.keeps_results) return 0;
   for (int no_winograd = 0; no_winograd <= s->uses_winograd; no_winograd++) {
     for (size_t t = 0; t < (s->has_sequences ? NNTC_TIME_CHUNK_CHOICES : 1); t++) {
       for (int64_t micro_batches = 1; micro_batches;
@@ -286,7 +286,7 @@ static nntc_status fit_or_discard(search s, nntc_program *baseline, nntc_program
 
 /* Converting to and from saved_dtype takes room too, so the tightest budgets may be met only without it. */
 static bool may_ignore_saved_dtype(const nntc_compiler *compiler, const nntc_fit_request *request) {
-  return request->phase == NNTC_PHASE_TRAIN && compiler->saved_dtype;
+  return request->phase == NNTC_PHASE_TRAIN && compiler->saved_dtype && !request->keeps_results;
 }
 
 static search without_saved_dtype(nntc_compiler *compiler, nntc_fit_request request) {

@@ -16,6 +16,7 @@ typedef struct {
   bool may_page, pages_parameters;
   bool single_sample_micro_batches; /* Micro-batches, if there are any, have one sample each. */
   bool is_silent;                   /* Compiling logs no warnings. */
+  bool keeps_results;               /* Nothing that rounds differently is used to meet max_bytes. */
 } nntc_fit_request;
 
 /* The program is null if none fits. `baseline` is the step lowered with the default variant, or null. This function

@@ -193,12 +193,14 @@ nntc_status nntc_fit_smaller_sizes(nntc_compiler *compiler, const nntc_fit_reque
                                    nntc_program **program) {
   nntc_fit_request attempt = *request;
   attempt.max_bytes = request->spare_bytes;
+  attempt.keeps_results = !full->is_under_pressure;
   NNTC_TRY(nntc_fit_program(compiler, &attempt, NULL, program));
   if (!*program) NNTC_TRY(reuse_plan(compiler, full, request->sizes, program));
   if (*program) return NNTC_OK;
 
   attempt.max_bytes = request->max_bytes;
   attempt.spare_bytes = 0;
+  attempt.keeps_results = request->keeps_results;
   NNTC_TRY(nntc_fit_program(compiler, &attempt, NULL, program));
   return *program ? NNTC_OK : reuse_plan_of_bucket(compiler, &attempt, program);
 }

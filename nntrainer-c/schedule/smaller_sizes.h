@@ -18,8 +18,8 @@
 nntc_status nntc_smaller_sizes_fit(nntc_compiler *compiler, const nntc_fit_request *request, bool *fit);
 nntc_status nntc_smaller_sizes_least_arena(nntc_compiler *compiler, const nntc_fit_request *request, size_t *bytes);
 
-/* Prefers a program within the request's spare_bytes. One is found if `full` and the smaller sizes fit its max_bytes;
- * otherwise it may be null. */
+/* Prefers a program within the request's spare_bytes, but changes no result for that unless `full` is under pressure.
+ * One is found if `full` and the smaller sizes fit its max_bytes; otherwise it may be null. */
 nntc_status nntc_fit_smaller_sizes(nntc_compiler *compiler, const nntc_fit_request *request, const nntc_program *full,
                                    nntc_program **program);
 

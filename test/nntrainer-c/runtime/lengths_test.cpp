@@ -8,6 +8,7 @@
 
 extern "C" {
 #include "api/handles.h"
+#include "nntrainer-c/passes/passes.h"
 #include "nntrainer-c/runtime/budget.h"
 #include "nntrainer-c/schedule/length_buckets.h"
 #include "nntrainer-c/schedule/smaller_sizes.h"
@@ -240,6 +241,34 @@ TEST(Lengths, FitTheLeastBudgetWhereShorterOnesTakeMoreScratch) {
                           " [in] type=input input_shape=2:1:length [a] type=conv1d filters=5 kernel_size=3 padding=same"
                           " [b] type=conv1d filters=7 kernel_size=5 padding=same [loss] type=mse",
                       1);
+  }
+}
+
+// Some of these lengths need a larger arena than the longest, which micro-batches would avoid.
+TEST(Lengths, AreNotMicroBatchedWhereMemoryIsAmple) {
+  const Network &network = kNetworks[3];
+  for (const std::string budget : {"", "memory_budget=64MiB"}) {
+    Model model = Compiled(Varying(network) + budget);
+    for (int64_t length = network.least_length; length < network.max_length; length++) {
+      SCOPED_TRACE(testing::Message() << budget << " length " << length);
+      nntc_program *program;
+      ASSERT_OK(nntc_session_prepare(SessionOf(model), NNTC_PHASE_TRAIN, {kBatchSize, length}, &program));
+      EXPECT_LE(program->variant.micro_batches, 1);
+    }
+  }
+}
+
+TEST(Lengths, HaveTheSameProgramWhicheverRanBefore) {
+  const Network &network = kNetworks[3];
+  const auto fingerprint = [](Model &model, int64_t length) -> uint64_t {
+    nntc_program *program = nullptr;
+    EXPECT_OK(nntc_session_prepare(SessionOf(model), NNTC_PHASE_TRAIN, {kBatchSize, length}, &program));
+    return program ? nntc_graph_fingerprint(&program->graph) : 0;
+  };
+  Model used = Compiled(Varying(network));
+  for (int64_t length = network.max_length; length >= network.least_length; length--) {
+    Model fresh = Compiled(Varying(network));
+    EXPECT_EQ(fingerprint(used, length), fingerprint(fresh, length)) << "length " << length;
   }
 }
 
