@@ -87,7 +87,9 @@ static nntc_status checksum_data(nntc_trainer *trainer) {
   nntc_trainer_data data;
   if (trainer->has_data_checksum) return NNTC_OK;
   trainer->record.data_checksum = 0;
-  if (!is_tied_to_data(trainer)) return NNTC_OK;
+  if (!is_tied_to_data(trainer)) {
+    return nntc_splits_complete_schema(nntc_splits_of(trainer->model), (nntc_paths){0}, false, false);
+  }
   NNTC_TRY(nntc_trainer_data_open(trainer, &data));
   data.training.trainer = data.validation.trainer = NULL;
   return nntc_trainer_checksum_data(trainer, &data);
