@@ -192,7 +192,8 @@ static nntc_status format_head(writer *w) {
 static void fill_in_checksum(const writer *w) {
   uint32_t crc = (uint32_t)crc32_z(0, (const Bytef *)w->head, (size_t)w->data_start);
   for (int64_t alignment = sizeof(float); alignment; alignment /= 2) {
-    for (const file_tensor *p = w->tensors.items; p < w->tensors.items + w->tensors.count; p++) {
+    for (size_t at = 0; at < w->tensors.count; at++) {
+      const file_tensor *p = &w->tensors.items[at];
       if (alignment_of(p) == alignment) crc = nntc_append_crc(crc, p->crc, p->bytes);
     }
   }

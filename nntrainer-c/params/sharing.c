@@ -12,7 +12,8 @@ static const nntc_parameter *counterpart(const nntc_store *store, const nntc_par
 
 static nntc_status check_has_all(const nntc_store *store, const nntc_store *other, const char *which) {
   const nntc_parameters *wanted = &other->state.parameters;
-  for (const nntc_parameter *p = wanted->list.items; p < wanted->list.items + wanted->list.count; p++) {
+  for (size_t at = 0; at < wanted->list.count; at++) {
+    const nntc_parameter *p = &wanted->list.items[at];
     if (p->spec->role == NNTC_ROLE_OPTIMIZER_STATE) continue;
     const nntc_parameter *own = counterpart(store, p);
     if (own && nntc_shape_equal(&own->tensor.shape, &p->tensor.shape)) continue;

@@ -40,7 +40,8 @@ static void check_causal(nntc_graph *g, nntc_value ids, int64_t tokens, nntc_bat
   int axis = 0;
   while (nntc_shape_of(g, ids).dims[axis] != tokens) axis++;
   dims[ids] = nntc_batch_on_axis(axis, 1);
-  for (const nntc_op *op = g->ops.items; op < g->ops.items + g->ops.count; op++) {
+  for (size_t at = 0; at < g->ops.count; at++) {
+    const nntc_op *op = &g->ops.items[at];
     const nntc_call call = nntc_graph_call(g, op);
     nntc_batch_query q = {.call = &call, .samples = tokens, .shared = op->type->batch.shared};
     for (int in = 0; in < NNTC_MAX_INPUTS; in++) q.in[in] = dims[op->in[in]];
@@ -74,7 +75,8 @@ static bool checks_result(const nntc_graph *g, const nntc_op *op) {
 
 static int64_t floats_for_scores(const nntc_graph *g) {
   int64_t floats = 0;
-  for (const nntc_op *op = g->ops.items; op < g->ops.items + g->ops.count; op++) {
+  for (size_t at = 0; at < g->ops.count; at++) {
+    const nntc_op *op = &g->ops.items[at];
     if (has_op_name(op, "attention")) floats = nntc_max(floats, nntc_cache_floats_for_scores(g, op));
   }
   return floats;
@@ -97,7 +99,8 @@ int64_t nntc_use_kv_cache(const nntc_trace *trace, nntc_generation_stage stage, 
   const nntc_value logits = stage == NNTC_DECODE ? logits_behind_softmax(g, trace->outputs[0]) : 0;
   int64_t floats = thread_count * floats_for_scores(g);
   const nntc_op_list before = nntc_take_ops(g);
-  for (const nntc_op *op = before.items; op < before.items + before.count && g->status == NNTC_OK; op++) {
+  for (size_t at = 0; at < before.count && g->status == NNTC_OK; at++) {
+    const nntc_op *op = &before.items[at];
     nntc_value replacement = 0;
     g->layer = op->layer;
     if (has_op_name(op, "attention")) {

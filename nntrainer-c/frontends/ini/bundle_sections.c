@@ -88,7 +88,8 @@ static nntc_status write_sections(const section_writer *w, json_t *sections) {
     }
     json_t *keys = json_object();
     NNTC_TRY(set_member(sections, section->name, keys));
-    for (const nntc_entry *e = section->entries.items; e < section->entries.items + section->entries.count; e++) {
+    for (size_t at = 0; at < section->entries.count; at++) {
+      const nntc_entry *e = &section->entries.items[at];
       NNTC_TRY(nntc_locate_error(write_key(w, section, *e, keys), section, e->key));
     }
     const bool is_model = nntc_same_name(section->name, NNTC_MODEL_SECTION);
@@ -123,7 +124,8 @@ static bool is_attached_graph(const nntc_document *document, const char *name) {
 /* It looks at the keys as the document has them, which is without spaces around them. */
 static nntc_status check_self_contained(const nntc_document *document, const nntc_section *section) {
   if (reads_files(section)) return nntc_locate_error(NNTC_FAIL(NNTC_BAD_DATA, NAMES_A_FILE), section, NULL);
-  for (const nntc_entry *e = section->entries.items; e < section->entries.items + section->entries.count; e++) {
+  for (size_t at = 0; at < section->entries.count; at++) {
+    const nntc_entry *e = &section->entries.items[at];
     const bool is_backbone = nntc_same_name(e->key, NNTC_BACKBONE_KEY);
     if (is_backbone ? is_attached_graph(document, e->value) : !refers_to_file(e->key)) continue;
     return nntc_locate_error(NNTC_FAIL(NNTC_BAD_DATA, NAMES_A_FILE), section, e->key);

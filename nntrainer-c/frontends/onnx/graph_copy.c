@@ -54,7 +54,8 @@ static void record_uses(const copier *c) {
   bool has_scales = false;
   for (size_t i = 0; i < model->nodes.count; i++)
     has_scales |= nntc_onnx_node_is(&model->nodes.items[i], "DequantizeLinear");
-  for (const nntc_onnx_symbol *s = model->symbols.items; s < model->symbols.items + model->symbols.count; s++) {
+  for (size_t at = 0; at < model->symbols.count; at++) {
+    const nntc_onnx_symbol *s = &model->symbols.items[at];
     if (s->transpose_of) record_tie(c, s->tensor, model->symbols.items[s->transpose_of].tensor);
     initializer_use *use = s->tensor && !s->transpose_of ? use_of(c, s->tensor) : NULL;
     int64_t elements;

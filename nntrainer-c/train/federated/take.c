@@ -97,7 +97,8 @@ static nntc_status decide_on_residual(taker *t) {
   if (t->request->kind != NNTC_UPDATE_DELTA || !t->request->data || !nntc_spill_is_open(carried)) return NNTC_OK;
   float change[NNTC_ROUND_CHUNK], residual[NNTC_ROUND_CHUNK];
   double change_squares = 0, residual_squares = 0;
-  for (const nntc_file_entry *entry = t->entries.items; entry < t->entries.items + t->entries.count; entry++) {
+  for (size_t at = 0; at < t->entries.count; at++) {
+    const nntc_file_entry *entry = &t->entries.items[at];
     round_tensor *tensor = entry->source.self;
     for (int64_t first = 0, total = nntc_tensor_elements(&entry->tensor); first < total; first += NNTC_ROUND_CHUNK) {
       const int64_t count = nntc_min(total - first, NNTC_ROUND_CHUNK);
