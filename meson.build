@@ -34,7 +34,7 @@ if optimized and cc.get_id() == 'gcc'
     '--param=vect-epilogues-nomask=0',
     # This pass lifts all of a tile's loads to the top of its loop, and then spills sums to hold them.
     arm_kernels ? ['-fno-schedule-insns'] : ['-funswitch-loops', '-fvect-cost-model=dynamic'],
-    x86_kernels ? ['-malign-data=abi', '-fno-align-jumps', '-fno-reorder-blocks-and-partition'] : [],
+    x86_kernels ? ['-malign-data=abi', '-fno-align-functions', '-fno-align-jumps', '-fno-reorder-blocks-and-partition'] : [],
     language: 'c',
   )
 endif

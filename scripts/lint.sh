@@ -7,7 +7,8 @@ need "${BUILD_PACKAGES[@]}" "${TEST_PACKAGES[@]}" clang-format clang-tidy git py
   gcc-aarch64-linux-gnu libc6-dev-arm64-cross default-jdk-headless || exit
 
 tools=build-lint/venv/bin
-configure build-lint -Dtests=enabled -Djava=true -Dwerror=true || exit
+# Unoptimized, since clang-tidy refuses the flags that GCC optimizes with. CI's own build has the optimizer's warnings.
+configure build-lint -Doptimization=0 -Dtests=enabled -Djava=true -Dwerror=true || exit
 [[ -x $tools/flwr ]] || { python3 -m venv build-lint/venv && $tools/pip install -q ruff==0.17.8 mypy==2.5.0 numpy \
   'flwr==1.42.*' types-psutil; } || exit
 

@@ -26,8 +26,9 @@ vectorized_sources += files('bf16.c', 'conv/planar.c', 'dot_products.c')
 kernel_source = files('simd/table.c')
 kernel_flags = {'portable': []}
 if x86_kernels
+  fewer_copies = optimized and cc.get_id() == 'gcc' ? ['-fno-inline-functions', '-fno-unswitch-loops'] : []
   kernel_flags += {
-    'portable': ['-DNNTC_ONLY_PRODUCTS_UNROLLED'] + cc.get_supported_arguments('-fno-inline-functions', '-fno-unswitch-loops'),
+    'portable': ['-DNNTC_ONLY_PRODUCTS_UNROLLED', fewer_copies],
     'avx2': ['-DNNTC_ISA_AVX2', '-mavx2', '-mf16c', '-mfma', '-mprfchw'],
     'avx512': ['-DNNTC_ISA_AVX512', '-mavx512f', '-mavx512dq', '-mavx512bw', '-mavx512vl', '-mfma', '-mprfchw'],
   }
