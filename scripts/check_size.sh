@@ -4,7 +4,7 @@ set -euo pipefail
 if LC_ALL=C readelf -h "$1" | grep AArch64 >/dev/null; then
   limit=$((1792 * 1024)) strip=aarch64-linux-gnu-strip
 else
-  limit=$((2176 * 1024)) strip=strip
+  limit=$((2048 * 1024)) strip=strip
 fi
 stripped=$(mktemp)
 trap 'rm -f "$stripped"' EXIT

@@ -1,6 +1,5 @@
 hot_sources += files(
   'array_dataset.c',
-  'dataset.c',
   'preprocessing.c',
   'raw_dataset.c',
   'tables/cells.c',
@@ -18,6 +17,7 @@ library_sources += files(
   'audio/decoder.c',
   'classes.c',
   'config.c',
+  'dataset.c',
   'folder.c',
   'generator_dataset.c',
   'hold_out.c',

@@ -1,5 +1,6 @@
 library_sources += files(
   'calibration/calibrate.c',
+  'calibration/layer_inputs.c',
   'calibration/output_error.c',
   'calibration/quantize_model.c',
   'calibration/quantize_weights.c',
@@ -20,6 +21,7 @@ library_sources += files(
   'gradient_check/harness.c',
   'gradient_check/layer_check.c',
   'hyperparameters.c',
+  'loader.c',
   'metrics.c',
   'spill_buffer.c',
   'statistics.c',
@@ -31,9 +33,7 @@ library_sources += files(
 hot_sources += files(
   'auc.c',
   'calibration/hessians.c',
-  'calibration/layer_inputs.c',
   'calibration/weight_encoder.c',
-  'loader.c',
 )
 
 vectorized_sources += files(
