@@ -245,6 +245,7 @@ endif
 subdir('benchmarks')
 subdir('test/fuzz')
 subdir('docs')
+alias_target('library', library)
 alias_target(
   'programs',
   nntc,

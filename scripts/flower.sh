@@ -6,7 +6,7 @@ FLOWER_PYTHON=$PWD/build/flower/bin/python
 prepare_flower() {
   need_to_build
   need python3 python3-venv
-  build build
+  build build library
   if ! python3 -c 'import sys; sys.exit(sys.version_info < (3, 11))'; then
     echo "Flower needs Python 3.11 or later, but python3 is $(python3 --version)" >&2
     return 1

@@ -35,7 +35,7 @@ def between(least: int, most: int) -> Callable[[str], int]:
 def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="./run federated", description=__doc__)
     parser.add_argument("--clients", type=between(2, 16), default=3, metavar="N", help="from 2 to 16 (3)")
-    parser.add_argument("--rounds", type=between(1, 1000), default=8, metavar="N", help="(8)")
+    parser.add_argument("--rounds", type=between(1, 1000), default=10, metavar="N", help="(10)")
     parser.add_argument("--samples", type=between(64, 40000), default=3000, metavar="N", help="per client (3000)")
     parser.add_argument("--dtype", default="fp32", choices=("fp32", "bf16", "qint8", "qint4"), help="of the updates")
     parser.add_argument("--budget", default="16MiB", help="each client's memory budget (16MiB)")
