@@ -174,10 +174,10 @@ library_link_arguments = cc.get_supported_link_arguments(
   '-Wl,--exclude-libs,ALL',
 )
 
-# Tables of pointers have a relocation each, which both formats pack. Android reads the second only from version 11.
-library_link_arguments += cc.first_supported_link_argument(
-  host_machine.system() == 'android' ? '-Wl,--pack-dyn-relocs=android' : '-Wl,-z,pack-relative-relocs',
-)
+# Each pointer in a table has a relocation. Android reads them packed only from version 11.
+if host_machine.system() != 'android'
+  library_link_arguments += cc.get_supported_link_arguments('-Wl,-z,pack-relative-relocs')
+endif
 library_link_arguments += optimized ? cc.get_supported_link_arguments('-Wl,--icf=safe') : []
 
 # The shared library is optimized at link time, and has no help texts. The archive does without that optimization, or
