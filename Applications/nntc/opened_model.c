@@ -180,8 +180,7 @@ static nntc_status apply_options(const arguments *args, nntc_model *model) {
                           [OPTION_EPOCHS] = {"Model", "epochs"},
                           [OPTION_BATCH_SIZE] = {"Model", "batch_size"},
                           [OPTION_TRAIN] = {"Model", "train"},
-                          [OPTION_OPTIMIZER] = {"Optimizer", "type"},
-                          [OPTION_LEARNING_RATE] = {"Optimizer", "learning_rate"}};
+                          [OPTION_OPTIMIZER] = {"Optimizer", "type"}};
   const values *settings = &args->of[OPTION_SET];
   TRY(set_dataset(args, model, args->command->tests ? "test_set" : "train_set", args->of[OPTION_DATA],
                   args->of[OPTION_LABELS]));
@@ -192,6 +191,11 @@ static nntc_status apply_options(const arguments *args, nntc_model *model) {
   for (option which = 0; which < OPTION_COUNT; which++) {
     if (!keys[which].key || !has_option(args, which)) continue;
     TRY(nntc_model_set(model, keys[which].section, keys[which].key, option_text(args, which)));
+  }
+  if (has_option(args, OPTION_LEARNING_RATE)) {
+    const bool is_scheduled = nntc_model_get(model, "LearningRateScheduler", "learning_rate") != NULL;
+    TRY(nntc_model_set(model, is_scheduled ? "LearningRateScheduler" : "Optimizer", "learning_rate",
+                       option_text(args, OPTION_LEARNING_RATE)));
   }
   if (has_default_batch_size(args, model)) TRY(nntc_model_set(model, "Model", "batch_size", default_batch_size));
   if (has_default_loss(args, model)) TRY(nntc_model_set(model, "Model", "loss", "cross"));

@@ -227,3 +227,14 @@ def test_an_onnx_file_trains_in_batches_of_16():
     path = Path(__file__).parent / "recorded/tiny_convolution/train.onnx"
     assert nntc.Model(path, training=True, loss="cross").plan.batch_size == 16
     assert nntc.Model(path, training=True, loss="cross", batch_size=3).plan.batch_size == 3
+
+
+def test_a_given_rate_replaces_that_of_the_schedule(ini, data, weights):
+    ini.write_text(ini.read_text() + "[LearningRateScheduler]\ntype = constant\nlearning_rate = 1e-6\n")
+    model = nntc.Model(ini, training=True, optimizer="sgd", learning_rate=0.5)
+    model.set_weights(weights)
+    x, y = data[0][:8], data[1][:8]
+    model.train_batch(x, y)
+    scores = np.exp(x @ weights["fc.weight"].T + weights["fc.bias"])
+    gradient = (scores / scores.sum(1, keepdims=True) - np.eye(3)[y]).mean(0)
+    np.testing.assert_allclose(model.weights()["fc.bias"], weights["fc.bias"] - 0.5 * gradient, atol=1e-5)

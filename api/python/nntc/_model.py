@@ -93,7 +93,10 @@ class Model:
             if optimizer is not None:
                 set_keys(model, "Optimizer", {"type": optimizer} if isinstance(optimizer, str) else optimizer)
             if learning_rate is not None:
-                set_keys(model, "Optimizer", {"learning_rate": learning_rate})
+                is_scheduled = get_key(model, "LearningRateScheduler", "learning_rate") is not None
+                set_keys(
+                    model, "LearningRateScheduler" if is_scheduled else "Optimizer", {"learning_rate": learning_rate}
+                )
             if training and get_key(model, "Optimizer", "type") is None:
                 set_keys(model, "Optimizer", {"type": "adam"})
             check(lib.model_compile(model, c.TRAINING if training else c.INFERENCE))
