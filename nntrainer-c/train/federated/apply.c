@@ -57,11 +57,8 @@ static nntc_status read_average(void *self, int64_t first, int64_t count, float 
 }
 
 static nntc_status select_tensor(open_update *update, const nntc_parameter *parameter) {
-  size_t at;
-  if (!nntc_name_index_find(&update->file->by_name, parameter->name, &at)) {
-    return NNTC_FAIL(NNTC_BAD_DATA, "it is missing");
-  }
-  const nntc_stored_tensor *stored = &update->file->tensors[at];
+  const nntc_stored_tensor *stored = nntc_safetensors_find(update->file, parameter->name);
+  if (!stored) return NNTC_FAIL(NNTC_BAD_DATA, "it is missing");
   const nntc_shape *shape = &parameter->tensor.shape, row = NNTC_SHAPE(1, nntc_shape_elements(shape));
   NNTC_TRY(nntc_check_readable(stored));
   if ((!nntc_shape_equal(&stored->info.shape, shape) && !nntc_shape_equal(&stored->info.shape, &row)) ||

@@ -184,9 +184,10 @@ static nntc_status keep_rounding_error(const taker *t) {
   NNTC_TRY(nntc_safetensors_open(t->region.context, nntc_file_in_buffer(t->request->data, t->bytes), &file));
   nntc_qparams_cache cache = {.memory.context = t->region.context};
   nntc_status status = NNTC_OK;
-  for (size_t i = 0, at; status == NNTC_OK && i < t->entries.count; i++) {
-    if (!nntc_name_index_find(&file->by_name, t->entries.items[i].name, &at)) continue;
-    nntc_stored_source sent = {&file->tensors[at], &cache};
+  for (size_t i = 0; status == NNTC_OK && i < t->entries.count; i++) {
+    const nntc_stored_tensor *stored = nntc_safetensors_find(file, t->entries.items[i].name);
+    if (!stored) continue;
+    nntc_stored_source sent = {stored, &cache};
     status = store_residual(t, &t->entries.items[i], nntc_source_of_stored(&sent));
   }
   nntc_workspace_release(&cache.memory);
