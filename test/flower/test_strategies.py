@@ -276,3 +276,12 @@ def test_a_run_without_updates_fails_and_saves_nothing(federate, tmp_path):
     with pytest.raises(nntc.Error, match="nothing was saved"):
         federate(LocalGrid(client(), lambda node, reply: None))
     assert not (tmp_path / "result.safetensors").exists()
+
+
+def test_a_given_rate_replaces_that_of_the_files_schedule(federate, tmp_path):
+    scheduled = tmp_path / "scheduled.ini"
+    schedule = "\n[LearningRateScheduler]\ntype = constant\nlearning_rate = 1e-6\n"
+    scheduled.write_text(MODEL.read_text().replace("learning_rate = 0.1\n", schedule))
+    weights, _ = federate(LocalGrid(client(learning_rate=0.1), node_config=lambda node: {"model-path": str(scheduled)}))
+    for name, expected in recorded("average/").items():
+        np.testing.assert_allclose(weights[name], expected, rtol=1e-4, atol=1e-6, err_msg=name)

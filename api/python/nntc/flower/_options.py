@@ -49,6 +49,9 @@ class ModelSource:
                 optimizer[key] = value
             else:
                 sections.setdefault(section, {})[key] = value
+        schedule = next((keys for name, keys in sections.items() if name.lower() == "learningratescheduler"), {})
+        if "learning_rate" not in schedule:  # As an argument, the rate also replaces that of the file's schedule.
+            keywords.setdefault("learning_rate", optimizer.pop("learning_rate", None))
         keywords.setdefault("optimizer", optimizer)
         path = option(context, "model-path", self.path)
         if path is None and not sections:
