@@ -2,8 +2,8 @@
 #include <cmath>
 #include <filesystem>
 #include <fstream>
-#include <iterator>
 
+#include "test/support/language_models.h"
 #include "test/support/model.h"
 #include "test/support/status.h"
 #include "test/support/tensors.h"
@@ -12,16 +12,12 @@ namespace generation {
 namespace {
 
 using Ids = std::vector<int32_t>;
+using recorded_models::BytesOf;
+using recorded_models::kModels;
 using testing::ElementsAre;
 
-const std::string kModels = std::string(NNTC_SOURCE_DIR) + "/test/api/language_models/";
 const std::string kTokenizers = std::string(NNTC_SOURCE_DIR) + "/test/nntrainer-c/data/tokenizers/";
 const std::string kLora = "[Model] lora_targets=q_proj,k_proj,v_proj,o_proj lora_rank=2 lora_alpha=4 ";
-
-std::string BytesOf(const std::string &path) {
-  std::ifstream file(path, std::ios::binary);
-  return {std::istreambuf_iterator<char>(file), {}};
-}
 
 Model Opened(const std::string &path, const std::string &words = "", nntc_mode mode = NNTC_INFERENCE) {
   Model model;

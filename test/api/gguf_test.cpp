@@ -3,8 +3,8 @@
 #include <unistd.h>
 
 #include <fstream>
-#include <iterator>
 
+#include "test/support/language_models.h"
 #include "test/support/model.h"
 #include "test/support/status.h"
 #include "test/support/tensors.h"
@@ -12,21 +12,11 @@
 namespace gguf_files {
 namespace {
 
+using namespace recorded_models;
 using testing::FloatNear;
 using testing::Pointwise;
 
 const std::string kFiles = std::string(NNTC_SOURCE_DIR) + "/test/api/gguf_files/";
-const std::string kFolders = std::string(NNTC_SOURCE_DIR) + "/test/api/language_models/";
-const std::string kSizes = "[Model] loss=cross batch_size=2 max_length=80 threads=2 ";
-const std::string kSgd = " [Optimizer] type=sgd learning_rate=0.1 ";
-const std::string kLora =
-    " [Model] lora_targets=q_proj,k_proj,v_proj,o_proj lora_rank=2 lora_alpha=4 "
-    "[Optimizer] type=adamw learning_rate=0.01 weight_decay=0.01 epsilon=1e-8 torch_ref=true ";
-
-std::string BytesOf(const std::string &path) {
-  std::ifstream file(path, std::ios::binary);
-  return {std::istreambuf_iterator<char>(file), {}};
-}
 
 Model Opened(nntc_file file, const std::string &words, nntc_mode mode) {
   Model model;
@@ -58,7 +48,7 @@ Floats Losses(Model &model, const Floats &ids, const Floats &labels, int steps) 
 class GgufFamily : public testing::TestWithParam<std::string> {
  protected:
   const std::string path = kFiles + GetParam() + (GetParam() == "qwen2" ? "-00001-of-00002.gguf" : ".gguf");
-  const std::string twin = kFolders + GetParam();
+  const std::string twin = kModels + GetParam();
   const NamedArrays run = ParseSafetensors(BytesOf(twin + "/run.safetensors"));
   const TempFolder folder;
 };

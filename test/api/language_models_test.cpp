@@ -2,8 +2,8 @@
 #include <cmath>
 #include <filesystem>
 #include <fstream>
-#include <iterator>
 
+#include "test/support/language_models.h"
 #include "test/support/model.h"
 #include "test/support/status.h"
 #include "test/support/tensors.h"
@@ -12,20 +12,9 @@ namespace language_models {
 namespace {
 
 namespace fs = std::filesystem;
+using namespace recorded_models;
 using testing::FloatNear;
 using testing::Pointwise;
-
-const std::string kModels = std::string(NNTC_SOURCE_DIR) + "/test/api/language_models/";
-const std::string kSizes = "[Model] loss=cross batch_size=2 max_length=80 threads=2 ";
-const std::string kSgd = " [Optimizer] type=sgd learning_rate=0.1 ";
-const std::string kLora =
-    " [Model] lora_targets=q_proj,k_proj,v_proj,o_proj lora_rank=2 lora_alpha=4 "
-    "[Optimizer] type=adamw learning_rate=0.01 weight_decay=0.01 epsilon=1e-8 torch_ref=true ";
-
-std::string BytesOf(const std::string &path) {
-  std::ifstream file(path, std::ios::binary);
-  return {std::istreambuf_iterator<char>(file), {}};
-}
 
 Model Opened(const std::string &path, const std::string &words, nntc_mode mode = NNTC_TRAINING) {
   Model model;
