@@ -24,6 +24,17 @@ if host_machine.cpu_family() == 'arm' and host_machine.endian() == 'little'
 endif
 arm_kernels = arm64_kernels or arm32_kernels
 
+# A feature that is off has its sources replaced by files named *unavailable.c, whose functions refuse.
+with_bf16 = get_option('bf16').allowed()
+with_datasets = get_option('datasets').allowed()
+with_federated = get_option('federated').allowed()
+with_integer = get_option('integer').allowed()
+with_layer_check = get_option('layer_check').allowed()
+with_nntrainer = get_option('nntrainer').allowed()
+with_sequence_layers = get_option('sequence_layers').allowed()
+# Integer models compute their tables with the portable kernels, so that all CPUs agree.
+with_portable = get_option('portable').allowed() or with_integer or not arm64_kernels
+
 # The library has a size to keep to: see docs/building.md. So even kernels get only -O2, with what -O3 does for loops.
 optimized = get_option('optimization') in ['2', '3']
 for_size = optimized ? ['optimization=s'] : []
@@ -49,6 +60,7 @@ add_project_arguments(
   '-D_FILE_OFFSET_BITS=64',
   '-DNNTC_VERSION="@0@"'.format(meson.project_version()),
   '-DNNTC_WITH_OPENBLAS=@0@'.format(get_option('blas').allowed() ? 1 : 0),
+  with_portable ? [] : ['-DNNTC_WITHOUT_PORTABLE_KERNELS'],
   x86_kernels ? ['-DNNTC_X86_KERNELS'] : [],
   arm_kernels ? ['-DNNTC_ARM_KERNELS'] : [],
   meson.is_cross_build() ? ['-DNNTC_WITHOUT_HELP'] : [],
@@ -259,9 +271,13 @@ alias_target(
   reference,
 )
 
-if add_languages('cpp', required: get_option('tests'), native: false)
-  gtest = dependency('gtest', main: true, required: get_option('tests'))
-  gmock = dependency('gmock', required: get_option('tests'))
+tests = get_option('tests').require(
+  with_bf16 and with_datasets and with_federated and with_integer and with_layer_check and with_nntrainer and with_sequence_layers,
+  error_message: 'the tests need -Dbf16, -Ddatasets, -Dfederated, -Dinteger, -Dlayer_check, -Dnntrainer and -Dsequence_layers',
+)
+if add_languages('cpp', required: tests, native: false)
+  gtest = dependency('gtest', main: true, required: tests)
+  gmock = dependency('gmock', required: tests)
   if gtest.found() and gmock.found()
     subdir('test')
   endif

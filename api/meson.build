@@ -5,7 +5,6 @@ library_sources += files(
   'edit.c',
   'entries.c',
   'export.c',
-  'federated.c',
   'fixed_point.c',
   'guard.c',
   'integer.c',
@@ -19,5 +18,6 @@ library_sources += files(
   'training.c',
   'weights.c',
 )
+library_sources += files(with_federated ? 'federated.c' : 'federated_unavailable.c')
 library_sources += files(with_text ? 'generate.c' : 'generate_unavailable.c')
 subdir('ml')

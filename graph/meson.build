@@ -2,7 +2,6 @@ library_sources += files(
   'batch_axis.c',
   'graph.c',
   'initializer.c',
-  'integer/products.c',
   'integer/rules.c',
   'module.c',
   'op.c',
@@ -23,17 +22,9 @@ library_sources += files(
 )
 
 hot_sources += files(
-  'integer/arithmetic.c',
-  'integer/conversions.c',
-  'integer/fake_quantize.c',
-  'integer/observers.c',
-  'integer/pooling.c',
-  'integer/shaping.c',
-  'integer/tables.c',
   'labels.c',
   'ops/along_axis.c',
   'ops/augment.c',
-  'ops/cached_attention.c',
   'ops/centroids.c',
   'ops/compress.c',
   'ops/convert.c',
@@ -56,7 +47,6 @@ hot_sources += files(
   'ops/slice.c',
   'ops/softmax.c',
   'ops/sums.c',
-  'ops/token_linear.c',
   'ops/unary.c',
 )
 
@@ -79,3 +69,22 @@ vectorized_sources += files(
   'ops/update.c',
   'ops/upsample.c',
 )
+
+if with_integer
+  library_sources += files('integer/methods.c', 'integer/products.c')
+  hot_sources += files(
+    'integer/arithmetic.c',
+    'integer/conversions.c',
+    'integer/fake_quantize.c',
+    'integer/observers.c',
+    'integer/pooling.c',
+    'integer/shaping.c',
+    'integer/tables.c',
+  )
+else
+  library_sources += files('integer/unavailable.c')
+endif
+
+if with_text
+  hot_sources += files('ops/cached_attention.c', 'ops/token_linear.c')
+endif

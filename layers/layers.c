@@ -33,7 +33,9 @@ nntc_status nntc_find_layer_type(const nntc_context *context, const char *name, 
   *type = nntc_context_find(context, &nntc_registered_layers, name);
   if (*type) return NNTC_OK;
   for (size_t i = 0; (*type = nntc_layer_type_at(i)); i++) {
-    if (nntc_same_name((*type)->name, name) || ((*type)->alias && nntc_same_name((*type)->alias, name))) return NNTC_OK;
+    if (!nntc_same_name((*type)->name, name) && !((*type)->alias && nntc_same_name((*type)->alias, name))) continue;
+    if ((*type)->lower) return NNTC_OK;
+    return NNTC_FAIL(NNTC_BAD_MODEL, "this build has no %s layer; build with -Dsequence_layers=enabled", name);
   }
   const char *reason = unsupported_reason(name);
   if (reason) return NNTC_FAIL(NNTC_BAD_MODEL, "the layer type '%s' is not supported; %s", name, reason);

@@ -1,7 +1,6 @@
 library_sources += files(
   'activation.c',
   'arithmetic.c',
-  'attention.c',
   'audio.c',
   'augmentation.c',
   'builder.c',
@@ -13,13 +12,18 @@ library_sources += files(
   'layers.c',
   'lengths.c',
   'losses.c',
-  'mol_attention.c',
   'normalization.c',
   'padding.c',
   'pooling.c',
   'preprocessing.c',
-  'recurrent.c',
+  'recurrence.c',
   'routing.c',
   'shaping.c',
   'sources.c',
 )
+
+if with_sequence_layers
+  library_sources += files('attention.c', 'mol_attention.c', 'recurrent.c')
+else
+  library_sources += files('sequence_layers_unavailable.c')
+endif

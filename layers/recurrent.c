@@ -4,7 +4,7 @@
 
 #include "layers/activation.h"
 #include "layers/lengths.h"
-#include "layers/recurrent.h"
+#include "layers/recurrence.h"
 
 typedef struct {
   nntc_weight_config weights;
@@ -64,7 +64,6 @@ static const nntc_key zoneout_keys[] = {
     {0},
 };
 
-enum { MAX_CHUNKS = 16, MIN_STEPS_TO_CHUNK = 8 };
 enum { WEIGHT_IH, WEIGHT_HH, BIAS_IH, BIAS_HH, BIAS_H };
 typedef enum { ONE_STEP, FORWARD, BACKWARD } direction;
 
@@ -109,35 +108,6 @@ static nntc_recurrence make_cell(nntc_builder *b, const recurrent_config *c, dir
     recurrence.bias_hh = 0;
   }
   return recurrence;
-}
-
-static nntc_sequence run_cell(nntc_graph *g, const nntc_recurrence *of, nntc_value x, nntc_value state) {
-  const nntc_value gates = nntc_linear(g, x, of->weight_ih, of->bias_ih);
-  return nntc_padded_rnn(g, gates, of->weight_hh, of->bias_hh, state, of->lengths, &of->settings);
-}
-
-/* The first chunks take the remainder, so that no chunk grows when the sequence shrinks. */
-static nntc_range steps_of_chunk(int64_t steps, int64_t chunk, int64_t chunks) {
-  const int64_t each = steps / chunks, remainder = steps % chunks;
-  const int64_t begin = chunk * each + nntc_min(chunk, remainder);
-  return (nntc_range){begin, begin + each + (chunk < remainder)};
-}
-
-nntc_sequence nntc_run_recurrence(nntc_builder *b, nntc_recurrence of, nntc_value x, nntc_value state) {
-  nntc_graph *g = b->graph;
-  const int64_t steps = nntc_shape_of(g, x).dims[2];
-  const int64_t chunks = nntc_clamp(b->time_chunks, 1, nntc_min(steps, MAX_CHUNKS));
-  nntc_value hidden[MAX_CHUNKS] = {0};
-  g->has_long_sequence |= steps >= MIN_STEPS_TO_CHUNK;
-  for (int64_t iteration = 0; iteration < chunks; iteration++) {
-    const int64_t chunk = of.settings.reverse ? chunks - 1 - iteration : iteration;
-    const nntc_range times = steps_of_chunk(steps, chunk, chunks);
-    of.settings.first_time = times.begin;
-    const nntc_sequence part = run_cell(g, &of, nntc_slice(g, x, 2, times.begin, times.end - times.begin), state);
-    hidden[chunk] = part.hidden;
-    state = part.last_state;
-  }
-  return (nntc_sequence){nntc_concat(g, hidden, (size_t)chunks, 2), state};
 }
 
 static nntc_value last_step(nntc_graph *g, nntc_value x, nntc_value lengths) {
@@ -185,7 +155,8 @@ static void take_step(nntc_builder *b, const recurrent_config *c, nntc_value sta
   nntc_require_layout(b, 0, "one step", NNTC_LAYOUT_VECTOR);
   for (size_t i = 1; i <= count; i++) nntc_require_shape(b, i, "the state", NNTC_SHAPE(x.dims[0], 1, 1, c->unit));
   const nntc_recurrence recurrence = make_cell(b, c, ONE_STEP);
-  const nntc_value state = run_cell(g, &recurrence, b->inputs[0], nntc_concat(g, b->inputs + 1, count, 3)).last_state;
+  const nntc_value state =
+      nntc_run_cell(g, &recurrence, b->inputs[0], nntc_concat(g, b->inputs + 1, count, 3)).last_state;
   for (size_t i = 0; i < count; i++) states[i] = nntc_slice(g, state, 3, (int64_t)i * c->unit, c->unit);
 }
 

@@ -20,7 +20,7 @@ typedef enum {
   ML_ERROR_PERMISSION_DENIED = -EACCES,
   ML_ERROR_OUT_OF_MEMORY = -ENOMEM,
   ML_ERROR_UNKNOWN = -1073741824,       /* Weights or samples do not fit, a write failed, or training diverged. */
-  ML_ERROR_NOT_SUPPORTED = -1073741822, /* The model is compiled, so it takes no more layers and no optimizer. */
+  ML_ERROR_NOT_SUPPORTED = -1073741822, /* A compiled model takes no layers or optimizer, or -Dnntrainer is off. */
 
   /* Never returned. */
   ML_ERROR_TIMED_OUT = -1073741823,

@@ -43,10 +43,10 @@ nntc_value nntc_emit_requantize(nntc_graph *g, nntc_quantized_value x, nntc_valu
 
 bool nntc_op_broadcasts_codes(const nntc_op *op);
 
-/* Transposes some columns of a matrix of codes, as a relayout needs. */
-void nntc_transpose_codes(void *to, const void *from, size_t bytes, int64_t from_step, int64_t rows, int64_t columns);
-
 /* rules.c */
+nntc_integer_rule nntc_integer_rule_of(const nntc_op *op);
+
+/* methods.c */
 typedef struct {
   nntc_integer_emitter *emit;
   int activations; /* The number of leading inputs that are activations. */
@@ -54,7 +54,6 @@ typedef struct {
   bool takes_clamp;
 } nntc_integer_method;
 
-nntc_integer_rule nntc_integer_rule_of(const nntc_op *op);
 extern const nntc_integer_method nntc_integer_methods[NNTC_INTEGER_KERNELS];
 
 /* fake_quantize.c. Values are rounded but stay floats, and gradients pass straight through where nothing is clamped. */

@@ -1,29 +1,10 @@
 /* Ops that join or move codes. */
-#include <string.h>
-
 #include "graph/integer/ops.h"
 #include "graph/ops/ops.h"
 
 nntc_value nntc_integer_concat(nntc_graph *g, const nntc_integer_request *r) {
   return NNTC_EMIT(g, r->op.type, .in = {nntc_emit_requantize(g, r->in[0], r->encoding), r->in[1].codes},
                    .params = r->op.params);
-}
-
-/* The channels of a color image get a loop of their own, which stores in order. */
-void nntc_transpose_codes(void *to, const void *from, size_t bytes, int64_t from_step, int64_t rows, int64_t columns) {
-  if (rows == 3 && bytes == 1) {
-    const int8_t *x = from;
-    for (int8_t *y = to, *end = y + 3 * columns; y < end; y += 3, x++) {
-      const int8_t pixel[] = {x[0], x[from_step], x[2 * from_step]};
-      memcpy(y, pixel, sizeof pixel);
-    }
-    return;
-  }
-  for (int64_t row = 0; row < rows; row++) {
-    for (int64_t i = 0; i < columns; i++) {
-      nntc_set_code(to, bytes, i * rows + row, nntc_code_at(from, bytes, row * from_step + i));
-    }
-  }
 }
 
 /* Floats hold codes exactly, so the float op itself can move them. */

@@ -1,6 +1,6 @@
 /* Ops that change how elements are arranged, but no element. */
-#include "graph/integer/ops.h"
 #include "graph/ops/ops.h"
+#include "tensor/integer/fixed_point.h"
 
 static nntc_status reshape_infer(const nntc_call *call, nntc_tensor *out) {
   const nntc_shape *from = &call->in[0]->shape, *to = call->params;

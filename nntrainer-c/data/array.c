@@ -1,7 +1,6 @@
 #include "nntrainer-c/data/array.h"
 
 #include <errno.h>
-#include <float.h>
 #include <inttypes.h>
 #include <math.h>
 #include <stdio.h>
@@ -9,6 +8,7 @@
 
 #include "base/sizes.h"
 #include "base/text.h"
+#include "nntrainer-c/data/attention_masks.h"
 #include "nntrainer-c/formats/io.h"
 #include "nntrainer-c/formats/npz.h"
 #include "nntrainer-c/formats/stream.h"
@@ -192,44 +192,6 @@ bool nntc_array_fits(const nntc_array *array, const nntc_shape *sample_shape) {
   const nntc_shape have = nntc_shape_squeeze(&array->sample_shape), want = nntc_shape_squeeze(sample_shape);
   if (have.rank <= 1 || want.rank <= 1) return array->sample_elements == nntc_shape_elements(&want);
   return nntc_shape_equal(&have, &want);
-}
-
-int64_t nntc_find_invalid_value(const float *values, int64_t count, bool is_mask) {
-  if (!is_mask) return nntc_find_not_finite(values, count);
-  for (int64_t i = 0; i < count; i++) {
-    if (!(values[i] <= FLT_MAX)) return i;
-  }
-  return -1;
-}
-
-nntc_status nntc_refuse_mask_conflict(const nntc_array *array) {
-  return NNTC_FAIL(NNTC_BAD_DATA,
-                   "%s: it is added to the scores of a softmax, where True is minus infinity, but layer '%s' computes "
-                   "with it, where True is 1; save it as floats, or give the mask an input of its own",
-                   array->path, array->mask_conflict);
-}
-
-nntc_status nntc_refuse_infinite_mask(const char *layer) {
-  return NNTC_FAIL(NNTC_BAD_DATA,
-                   "minus infinity would hide a score, but it also reaches layer '%s', which needs finite values; use "
-                   "a large negative number, or keep the mask out of that layer",
-                   layer);
-}
-
-/* True hides a key, as in nn.MultiheadAttention. An integer 1 hides in some libraries and keeps in others. */
-nntc_status nntc_convert_mask(const nntc_array *array, float *values, int64_t count) {
-  for (int64_t i = 0; i < count; i++) {
-    if (values[i] != 1) continue;
-    if (array->mask_conflict) return nntc_refuse_mask_conflict(array);
-    if (array->elements.dtype != &nntc_dtype_bool) {
-      return NNTC_FAIL(
-          NNTC_BAD_DATA,
-          "%s: a mask of integers is ambiguous; save it as bool, where True hides a key, or as floats to add",
-          array->path);
-    }
-    values[i] = -INFINITY;
-  }
-  return NNTC_OK;
 }
 
 nntc_status nntc_array_read(const nntc_array *array, int64_t first_sample, int64_t samples, float *values) {

@@ -28,18 +28,6 @@ nntc_status nntc_is_array_file(const char *path, bool *is_array);
  * size. */
 bool nntc_array_fits(const nntc_array *array, const nntc_shape *sample_shape);
 
-/* Returns the index of the first NaN or infinity, or -1. A mask may hold minus infinity. */
-int64_t nntc_find_invalid_value(const float *values, int64_t count, bool is_mask);
-
-/* Fails for an array whose True or 1 would have to hide a score and be a number too. */
-nntc_status nntc_refuse_mask_conflict(const nntc_array *array);
-
-/* Fails for minus infinity in an input that is added to scores, but that the named layer needs to be finite. */
-nntc_status nntc_refuse_infinite_mask(const char *layer);
-
-/* Turns the values of a mask that was stored as bool into what is added to the scores. */
-nntc_status nntc_convert_mask(const nntc_array *array, float *values, int64_t count);
-
 /* Both read samples as floats, and fail on NaN or infinity. The second scales the bytes of an IDX file to 0..1. */
 nntc_status nntc_array_read(const nntc_array *array, int64_t first_sample, int64_t samples, float *values);
 nntc_status nntc_array_read_pixels(const nntc_array *array, int64_t first_sample, int64_t samples, float *values);

@@ -5,6 +5,7 @@
 
 #include "base/sizes.h"
 #include "nntrainer-c/data/array.h"
+#include "nntrainer-c/data/attention_masks.h"
 #include "nntrainer-c/data/dataset.h"
 
 /* The state is the arrays, the inputs first. */

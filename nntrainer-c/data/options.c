@@ -19,6 +19,12 @@ static const nntc_bounds deviation_bounds = {1e-6, 1, "from 1e-6 to 1, as pixels
 
 const nntc_data_options nntc_default_data_options = {.header_row = NNTC_ANY_ROW};
 
+const char *const nntc_table_keys[] = {
+    "label_column", "ignore_columns", "categorical_columns", "embedding_columns", "standardize",
+    "header_row",   "separator",      "decimal_mark",        "date_order",        "window",
+    "stride",       "horizon",        "window_label",        "recording_column",  NULL};
+const char *const nntc_image_keys[] = {"resize", "mean", "deviation", NULL};
+const char *const nntc_audio_keys[] = {"sample_rate", NULL};
 const char *const nntc_text_keys[] = {"tokenizer", "chat_template", NULL};
 
 const nntc_key nntc_data_option_keys[] = {

@@ -35,8 +35,8 @@ typedef struct {
 
 extern const nntc_key nntc_data_option_keys[];
 
-/* The names of the keys for text, ending with null. */
-extern const char *const nntc_text_keys[];
+/* The names of the keys that each kind of dataset takes, ending with null. */
+extern const char *const nntc_table_keys[], *const nntc_image_keys[], *const nntc_audio_keys[], *const nntc_text_keys[];
 
 /* The options of a section that sets no keys. */
 extern const nntc_data_options nntc_default_data_options;

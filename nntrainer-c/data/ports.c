@@ -5,7 +5,7 @@
 #include <string.h>
 
 #include "base/sizes.h"
-#include "nntrainer-c/data/array.h"
+#include "nntrainer-c/data/attention_masks.h"
 
 enum { CHUNK = NNTC_CHUNK_INTEGERS };
 

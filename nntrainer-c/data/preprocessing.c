@@ -3,7 +3,7 @@
 #include <math.h>
 #include <string.h>
 
-#include "nntrainer-c/data/array.h"
+#include "nntrainer-c/data/attention_masks.h"
 #include "nntrainer-c/data/dataset.h"
 
 bool nntc_stretches_images(const nntc_data_options *options, const nntc_schema *schema) {

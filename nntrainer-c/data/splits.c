@@ -3,11 +3,9 @@
 #include <string.h>
 
 #include "base/text.h"
-#include "nntrainer-c/data/audio/containers.h"
 #include "nntrainer-c/data/classes.h"
-#include "nntrainer-c/data/folder.h"
+#include "nntrainer-c/data/detect_kind.h"
 #include "nntrainer-c/data/hold_out.h"
-#include "nntrainer-c/data/images/image.h"
 #include "nntrainer-c/formats/array_header.h"
 #include "nntrainer-c/formats/io.h"
 #include "nntrainer-c/frontends/ini/imported.h"
@@ -316,23 +314,6 @@ static bool takes_sound(const nntc_splits *splits) {
   return takes;
 }
 
-static nntc_status guess_kind(const nntc_splits *splits, const char *path, const nntc_data_kind **kind) {
-  static const char *const table_endings[] = {".csv", ".tsv", ".txt", ".csv.gz", ".tsv.gz"};
-  bool is_image = nntc_is_folder(path), is_sound = is_image && takes_sound(splits);
-  if (!is_image && !nntc_is_missing(path)) {
-    NNTC_TRY_IN(nntc_is_image(path, &is_image), "%s", path);
-    NNTC_TRY_IN(nntc_sound_files.recognize(path, &is_sound), "%s", path);
-    is_sound |= !is_image && nntc_is_named_as(&nntc_sound_files, path);
-  }
-  *kind = is_image ? &nntc_data_dir : &nntc_data_arrays;
-  if (is_sound) *kind = &nntc_data_audio;
-  if (nntc_ends_with(path, ".jsonl")) *kind = &nntc_data_text;
-  for (size_t i = 0; i < NNTC_COUNT(table_endings); i++) {
-    if (nntc_ends_with(path, table_endings[i])) *kind = &nntc_data_csv;
-  }
-  return NNTC_OK;
-}
-
 nntc_data_options nntc_splits_options_for(const nntc_splits *splits, const nntc_data_kind *kind) {
   nntc_data_options options = nntc_default_data_options;
   for (int split = NNTC_SPLITS - 1; split >= 0; split--) {
@@ -390,7 +371,7 @@ nntc_status nntc_splits_open_inputs(nntc_splits *splits, const char *const *path
                              .input_paths = paths,
                              .module = splits->module,
                              .schema = &splits->store->schema};
-  NNTC_TRY(guess_kind(splits, paths[0], &source.kind));
+  NNTC_TRY(nntc_detect_data_kind(paths[0], takes_sound(splits), &source.kind));
   const bool is_text = source.kind == &nntc_data_text;
   if ((source.kind == &nntc_data_csv || is_text) && !is_one_file(&source)) {
     return NNTC_FAIL(NNTC_BAD_CALL, "%s holds all of the inputs, so name %s for each", is_text ? "a text" : "a table",

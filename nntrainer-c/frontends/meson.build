@@ -24,14 +24,22 @@ library_sources += files(
   'ini/waveforms.c',
   'ini/writer.c',
   'nntrainer/bin_format.c',
-  'nntrainer/bin_layout.c',
-  'nntrainer/bin_reader.c',
-  'nntrainer/bin_tensor.c',
-  'nntrainer/bin_writer.c',
   'nntrainer/formulas.c',
   'nntrainer/old_keys.c',
   'nntrainer/weight_order.c',
 )
+
+if with_nntrainer
+  library_sources += files(
+    'nntrainer/bin_file.c',
+    'nntrainer/bin_layout.c',
+    'nntrainer/bin_reader.c',
+    'nntrainer/bin_tensor.c',
+    'nntrainer/bin_writer.c',
+  )
+else
+  library_sources += files('nntrainer/bin_file_unavailable.c')
+endif
 
 subdir('language')
 subdir('onnx')

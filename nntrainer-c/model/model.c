@@ -45,8 +45,10 @@ nntc_status nntc_choose_device(const nntc_ini_model *ini, nntc_device *device) {
   const nntc_model_config *keys = &ini->settings.model;
   NNTC_TRY(nntc_device_choose(device, keys->isa, (int)keys->threads, keys->memory_budget != 0));
   device->winograd = keys->winograd;
-  if (keys->compute_dtype == NNTC_COMPUTE_BF16) device->bf16 = nntc_bf16_kernels_for(device->kernels);
-  return NNTC_OK;
+  if (keys->compute_dtype != NNTC_COMPUTE_BF16) return NNTC_OK;
+  device->bf16 = nntc_bf16_kernels_for(device->kernels);
+  if (device->bf16) return NNTC_OK;
+  return NNTC_FAIL(NNTC_BAD_MODEL, "this build has no kernels for compute_dtype = bf16; build with -Dbf16=enabled");
 }
 
 static void report_unused_weights(const nntc_compiled_model *model) {

@@ -208,6 +208,9 @@ nntc_status nntc_save_weights(nntc_compiled_model *model, const char *path, nntc
   if (!options.stream && nntc_ends_with(path, ".gguf")) {
     return NNTC_FAIL(NNTC_BAD_CALL, "saving %s: GGUF files are only read; name it .safetensors", path);
   }
+  if (as_bin && !nntc_bin_type.write) {
+    return NNTC_FAIL(NNTC_BAD_CALL, "saving %s: this build writes no .bin files; build with -Dnntrainer=enabled", path);
+  }
   if (as_bin && (flags & NNTC_SAVE_MODEL)) {
     return NNTC_FAIL(NNTC_BAD_CALL, "saving %s: a .bin file cannot hold a graph; name it .safetensors", path);
   }

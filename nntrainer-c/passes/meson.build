@@ -8,14 +8,22 @@ library_sources += files(
   'lora.c',
   'optimizer.c',
   'passes.c',
-  'quantization/fuse_qdq.c',
-  'quantization/precision.c',
-  'quantization/rewrite.c',
-  'quantization/roles.c',
   'quantization/setup.c',
   'simplify.c',
   'skip_padding.c',
   'split_backbone.c',
   'updates.c',
-  'use_kv_cache.c',
 )
+
+if with_integer
+  library_sources += files(
+    'quantization/fuse_qdq.c',
+    'quantization/precision.c',
+    'quantization/rewrite.c',
+    'quantization/roles.c',
+  )
+else
+  library_sources += files('quantization/unavailable.c')
+endif
+
+library_sources += files(with_text ? 'use_kv_cache.c' : 'use_kv_cache_unavailable.c')

@@ -1,6 +1,5 @@
 library_sources += files(
   'budget.c',
-  'generation.c',
   'lr_schedule.c',
   'report.c',
   'session.c',
@@ -12,3 +11,7 @@ library_sources += files(
 hot_sources += files(
   'execute.c',
 )
+
+if with_text
+  library_sources += files('generation.c')
+endif

@@ -1,6 +1,7 @@
 #include "tensor/integer/fixed_point.h"
 
 #include <math.h>
+#include <string.h>
 
 const char *const nntc_code_type_names[] = {[NNTC_FLOAT_CODES] = "fp32",
                                             [NNTC_QINT8_CODES] = "qint8",
@@ -85,4 +86,21 @@ nntc_channel nntc_channel_for(double step, double bias, const nntc_encoding *out
   }
   if (channel.multiplier.mantissa) channel.bias = round_within(bias / step, bias_limit - 1);
   return channel;
+}
+
+/* The channels of a color image get a loop of their own, which stores in order. */
+void nntc_transpose_codes(void *to, const void *from, size_t bytes, int64_t from_step, int64_t rows, int64_t columns) {
+  if (rows == 3 && bytes == 1) {
+    const int8_t *x = from;
+    for (int8_t *y = to, *end = y + 3 * columns; y < end; y += 3, x++) {
+      const int8_t pixel[] = {x[0], x[from_step], x[2 * from_step]};
+      memcpy(y, pixel, sizeof pixel);
+    }
+    return;
+  }
+  for (int64_t row = 0; row < rows; row++) {
+    for (int64_t i = 0; i < columns; i++) {
+      nntc_set_code(to, bytes, i * rows + row, nntc_code_at(from, bytes, row * from_step + i));
+    }
+  }
 }

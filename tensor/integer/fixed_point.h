@@ -71,4 +71,7 @@ static inline void nntc_set_code(void *codes, size_t bytes, int64_t index, int64
   }
 }
 
+/* Transposes some columns of a matrix of codes, as a relayout needs. */
+void nntc_transpose_codes(void *to, const void *from, size_t bytes, int64_t from_step, int64_t rows, int64_t columns);
+
 #endif

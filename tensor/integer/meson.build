@@ -1,9 +1,12 @@
 # The compiler vectorizes these.
 hot_sources += files('row_products.c')
+vectorized_sources += files('fixed_point.c')
+if not with_integer
+  subdir_done()
+endif
 
 integer_drivers = files(
   'blocks.c',
-  'fixed_point.c',
   'kernels.c',
   'product.c',
   'winograd.c',

@@ -22,7 +22,7 @@ typedef struct {
 /* The first rounds the operands and calls any table of float kernels. The second uses AVX-512 BF16 or Arm's BFDOT. */
 extern const nntc_bf16_kernels nntc_bf16_emulated, nntc_bf16_native;
 
-/* Returns the best bf16 kernels that this CPU can run with that table. */
+/* Returns the best bf16 kernels that this CPU can run with that table, or null in a build without any. */
 const nntc_bf16_kernels *nntc_bf16_kernels_for(const nntc_kernels *kernels);
 
 /* Converts panels in place, unless `bf16` is null. */

@@ -20,7 +20,7 @@ hot_sources += files(
   'packed_product.c',
   'tiled_gemm.c',
 )
-vectorized_sources += files('bf16.c', 'conv/planar.c', 'dot_products.c')
+vectorized_sources += files('conv/planar.c', 'dot_products.c', with_bf16 ? 'bf16.c' : 'bf16_unavailable.c')
 
 # One copy of the float kernels for each instruction set. The CPU picks one at run time.
 kernel_source = files('simd/table.c')
@@ -32,6 +32,8 @@ if x86_kernels
     'avx2': ['-DNNTC_ISA_AVX2', '-mavx2', '-mf16c', '-mfma', '-mprfchw'],
     'avx512': ['-DNNTC_ISA_AVX512', '-mavx512f', '-mavx512dq', '-mavx512bw', '-mavx512vl', '-mfma', '-mprfchw'],
   }
+elif not with_portable
+  kernel_flags = {'neon': neon_flags}
 elif arm_kernels
   kernel_flags += {'portable': ['-DNNTC_COMPACT_KERNELS'], 'neon': neon_flags}
 endif
@@ -49,7 +51,7 @@ foreach isa, flags : kernel_flags
 endforeach
 
 bf16_source = files('simd/bf16.c')
-if x86_kernels or (arm_kernels and host_machine.cpu_family() == 'aarch64')
+if with_bf16 and (x86_kernels or arm64_kernels)
   kernel_libraries += static_library(
     'kernels-bf16',
     bf16_source,

@@ -4,4 +4,7 @@ hot_sources += files(
   'registered.c',
   'stream.c',
 )
-vectorized_sources += files('binary_code.c', 'gptq.c')
+vectorized_sources += files('binary_code.c')
+if with_integer
+  vectorized_sources += files('gptq.c')
+endif

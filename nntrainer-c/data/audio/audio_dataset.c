@@ -231,14 +231,12 @@ static nntc_status measure(const nntc_data_source *source, const nntc_shape_requ
   return NNTC_OK;
 }
 
-static const char *const own_keys[] = {"sample_rate", NULL};
-
 const nntc_data_kind nntc_data_audio = {"audio",
                                         NNTC_ONE_FILE,
                                         open_sound_folder,
                                         close_sound_folder,
                                         read_sound,
-                                        .keys = own_keys,
+                                        .keys = nntc_audio_keys,
                                         .name_sample = name_sound,
                                         .measure = measure,
                                         .read_labels = read_label};

@@ -213,14 +213,12 @@ static nntc_status measure_images(const nntc_data_source *source, const nntc_sha
   return status;
 }
 
-static const char *const own_keys[] = {"resize", "mean", "deviation", NULL};
-
 const nntc_data_kind nntc_data_dir = {"dir",
                                       NNTC_ONE_FILE,
                                       open_image_folder,
                                       close_image_folder,
                                       read_image,
-                                      .keys = own_keys,
+                                      .keys = nntc_image_keys,
                                       .name_sample = name_image,
                                       .read_labels = read_label_alone,
                                       .measure = measure_images};

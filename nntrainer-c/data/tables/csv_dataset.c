@@ -445,16 +445,11 @@ static nntc_status measure_table(const nntc_data_source *source, const nntc_shap
   return status;
 }
 
-static const char *const own_keys[] = {
-    "label_column", "ignore_columns", "categorical_columns", "embedding_columns", "standardize",
-    "header_row",   "separator",      "decimal_mark",        "date_order",        "window",
-    "stride",       "horizon",        "window_label",        "recording_column",  NULL};
-
 const nntc_data_kind nntc_data_csv = {"csv",
                                       NNTC_ONE_FILE,
                                       open_table,
                                       close_table,
                                       nntc_read_table_sample,
-                                      .keys = own_keys,
+                                      .keys = nntc_table_keys,
                                       .measure = measure_table,
                                       .exact_input = nntc_exact_table_input};

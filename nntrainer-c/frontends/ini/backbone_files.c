@@ -141,7 +141,10 @@ static nntc_status open_weight(const nntc_pretrained *self, const nntc_parameter
 /* The backbone goes into the list as soon as it is open, so that it is closed with the others. */
 static nntc_status open_file(nntc_backbones *all, const backbone_format *format, const nntc_backbone_request *request,
                              nntc_open_backbone *opened) {
-  if (!format->open) return NNTC_FAIL(NNTC_BAD_MODEL, "this build of the library reads no %s files", format->ending);
+  if (!format->open) {
+    return NNTC_FAIL(NNTC_BAD_MODEL, "this build reads no %s files; build with -D%s=enabled", format->ending,
+                     format == &formats[0] ? "onnx" : "text");
+  }
   NNTC_TRY(NNTC_RESERVE(&all->region, &all->list, all->list.count + 1));
   NNTC_TRY(format->open(all->region.context, request, &opened->backbone));
   all->list.items[all->list.count++] = opened;

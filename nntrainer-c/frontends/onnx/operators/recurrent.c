@@ -1,9 +1,9 @@
 /* LSTM, GRU and RNN. Our op has the samples first and PyTorch's order of gates. */
-#include "layers/recurrent.h"
 #include "base/sizes.h"
 #include "base/text.h"
 #include "graph/ops/lengths.h"
 #include "graph/ops/params.h"
+#include "layers/recurrence.h"
 #include "nntrainer-c/frontends/onnx/tracer.h"
 
 enum { X, W, R, B, LENGTHS, FIRST_H, FIRST_C, PEEPHOLES };
