@@ -31,17 +31,31 @@ INLINE prefetcher prefetcher_for(nntc_prefetch_range runs, int64_t tiles) {
       runs.count > 0 ? nntc_ceil_div(runs.count * nntc_ceil_div(runs.floats, NNTC_FLOATS_PER_LINE), tiles) : 0};
 }
 
+/* Where it stands is stored once for each run. A store and a load for each line would cost a product several percent.
+ */
 INLINE void prefetch_share(prefetcher *f, int64_t tiles) {
-  for (int64_t lines = f->lines_each * tiles; lines && f->left.count > 0; lines--) {
-    if (f->left.for_writing) {
-      prefetch_for_writing(f->left.data, f->at);
-    } else {
-      prefetch(f->left.data, f->at);
+  for (int64_t lines = f->lines_each * tiles; lines && f->left.count > 0;) {
+    const float *run = f->left.data;
+    const int64_t end = nntc_min(f->at + lines * NNTC_FLOATS_PER_LINE, f->left.floats);
+    int64_t at = f->at;
+    for (; at < end; at += NNTC_FLOATS_PER_LINE, lines--) {
+      if (f->left.for_writing) {
+        prefetch_for_writing(run, at);
+      } else {
+        prefetch(run, at);
+      }
     }
-    if ((f->at += NNTC_FLOATS_PER_LINE) < f->left.floats) continue;
+    f->at = at;
+    if (at < f->left.floats) return;
     f->at = 0;
     if (--f->left.count) f->left.data += f->left.step;
   }
+}
+
+/* Out of line, as a copy in each shape of tile would be a tenth of their code. */
+__attribute__((noinline, unused)) static void prefetch_shares(prefetcher *both, int64_t tiles) {
+  prefetch_share(&both[0], tiles);
+  prefetch_share(&both[1], tiles);
 }
 
 #endif

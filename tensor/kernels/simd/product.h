@@ -31,10 +31,10 @@ INLINE void finish_sums(const nntc_product *p, tile_sums sums, float *c, int64_t
   }
 }
 
-INLINE void product_tile(const nntc_product *p, const float *a, const float *b, float *c, int64_t column, int rows,
-                         int vectors) {
+/* `left` counts the columns from this one on, or just the tile's if it has them all. */
+INLINE void product_tile(const nntc_product *p, const float *a, const float *b, float *c, int64_t column, int64_t left,
+                         int rows, int vectors) {
   const int64_t a_row = p->a.row_step, a_step = p->a.column_step, b_step = p->b_step, c_step = p->c_step;
-  const int64_t left = p->columns - column;
   tile_sums sums;
   UNROLL for (int64_t v = 0; v < vectors; v++) {
     const vfloat bias =
@@ -86,30 +86,52 @@ INLINE void product_wide_tile(const nntc_product *p, const float *a, const float
   store_sums(sums, c_rows, 0, PANEL_WIDTH, p->accumulate, p->relu, rows * panels, TILE_VECTORS);
 }
 
+/* Nearly all tiles are whole. In a function of their own they keep their state in registers, and test for no edge.
+ * Each prefetches its part of c, which has arrived by the time that the sums are complete. */
+__attribute__((noinline)) static void product_whole_tiles(const nntc_product *p, prefetcher *prefetchers,
+                                                          const float *a, float *c, int64_t columns) {
+  const float *b = p->b;
+  for (int64_t column = 0; column < columns; column += PANEL_WIDTH, b += p->panel_step) {
+    prefetch_share(&prefetchers[0], 1);
+    prefetch_share(&prefetchers[1], 1);
+    UNROLL for (int r = 0; r < NNTC_TILE_ROWS; r++) {
+      UNROLL for (int i = 0; i < PANEL_WIDTH; i += NNTC_FLOATS_PER_LINE) {
+        prefetch_for_writing(c + column, r * p->c_step + i);
+      }
+    }
+    product_tile(p, a, b, c + column, column, PANEL_WIDTH, NNTC_TILE_ROWS, TILE_VECTORS);
+  }
+}
+
 INLINE void product_rows(const nntc_product *p, prefetcher *prefetchers, int64_t row, int rows) {
   const float *a = p->a.data + row * p->a.row_step, *b = p->b;
   float *c = p->c + row * p->c_step;
   const int panels = 8 / (rows * TILE_VECTORS); /* Eight sums keep the multipliers busy. */
   const int64_t wide = (int64_t)panels * PANEL_WIDTH;
   int64_t column = 0;
+  if (rows == NNTC_TILE_ROWS && p->columns >= PANEL_WIDTH) {
+    column = p->columns / PANEL_WIDTH * PANEL_WIDTH;
+    product_whole_tiles(p, prefetchers, a, c, column);
+    if (column == p->columns) return;
+    b += column / PANEL_WIDTH * p->panel_step;
+    c += column;
+  }
   for (; panels > 1 && !p->epilogue && column + wide <= p->columns;
        column += wide, b += panels * p->panel_step, c += wide) {
-    prefetch_share(&prefetchers[0], panels);
-    prefetch_share(&prefetchers[1], panels);
+    prefetch_shares(prefetchers, panels);
     product_wide_tile(p, a, b, c, column, rows, panels);
   }
   for (; column < p->columns; column += PANEL_WIDTH, b += p->panel_step, c += PANEL_WIDTH) {
     const int64_t left = p->columns - column;
-    prefetch_share(&prefetchers[0], 1);
-    prefetch_share(&prefetchers[1], 1);
+    prefetch_shares(prefetchers, 1);
     if (left > PANEL_WIDTH - LANES) {
-      product_tile(p, a, b, c, column, rows, TILE_VECTORS);
+      product_tile(p, a, b, c, column, left, rows, TILE_VECTORS);
     } else if (TILE_VECTORS > 3 && left > (int64_t)2 * LANES) {
-      product_tile(p, a, b, c, column, rows, 3);
+      product_tile(p, a, b, c, column, left, rows, 3);
     } else if (TILE_VECTORS > 2 && left > LANES) {
-      product_tile(p, a, b, c, column, rows, 2);
+      product_tile(p, a, b, c, column, left, rows, 2);
     } else {
-      product_tile(p, a, b, c, column, rows, 1);
+      product_tile(p, a, b, c, column, left, rows, 1);
     }
   }
 }
