@@ -38,7 +38,8 @@ static nntc_gemm gemm_of(const nntc_call *call) {
                     .c = c->data,
                     .bias = call->in[BIAS]->data,
                     .relu = call->relu,
-                    .packed_b = call->packed};
+                    .packed_b = call->packed,
+                    .is_weight_gradient = transposes_a};
   if (nntc_weight_is_encoded(b)) gemm.b_packer = nntc_encoded_matrix_packer(call->device->kernels, b, transposes_b);
   return gemm;
 }

@@ -7,8 +7,11 @@ enum {
   BLOCK_DEPTH = 256,    /* A tile of a, at this depth, stays in the first-level cache... */
   BLOCK_FLOATS = 32768, /* ...while a packed block of b streams from the second. */
   MAX_BLOCK_COLUMNS = 512,
-  MAX_PARTIAL_FLOATS = 65536,
 };
+
+/* Split-K needs a copy of c for each further thread. The second limit is for all copies of a weight gradient. It is
+ * below the size from which updates compute a gradient in tiles, which must round alike. */
+enum { MAX_PARTIAL_FLOATS = 65536, MAX_GRADIENT_PARTIAL_FLOATS = 196608 };
 
 /* With few rows, waiting for b is the cost. Small blocks with long runs overlap that best. */
 enum { FEW_ROWS = 96, FEW_ROWS_BLOCK_FLOATS = 8192, FEW_ROWS_DEPTH = 64 };
@@ -16,12 +19,17 @@ enum { FEW_ROWS = 96, FEW_ROWS_BLOCK_FLOATS = 8192, FEW_ROWS_DEPTH = 64 };
 /* A transposed a is read in place up to this step, and beyond it is copied in strips. */
 enum { LONGEST_STEP = 256, STRIP_ROWS = 4 * NNTC_TILE_ROWS };
 
-/* The copy pays for a medium step too, if many columns use it. Blocks then shrink by a quarter, to make room for it. */
-enum { MEDIUM_STEP = 64, MANY_COLUMNS = 4 * STRIP_ROWS };
-enum { MEDIUM_STEP_DEPTH = BLOCK_DEPTH / 2 * 3 / 4, MEDIUM_STEP_BLOCK_FLOATS = BLOCK_FLOATS * 3 / 4 };
+/* Each block across copies the strips again, so these blocks are shallow and wide. */
+enum { STRIP_DEPTH = 96, STRIP_BLOCK_FLOATS = 384 * STRIP_DEPTH };
+
+/* The copy pays for a medium step too, if many columns use it. Blocks shrink by a quarter, to make room for it. */
+enum { MEDIUM_STEP = 64, MANY_COLUMNS = 4 * STRIP_ROWS, MEDIUM_STEP_BLOCK_FLOATS = BLOCK_FLOATS * 3 / 4 };
 
 /* An a or c that the caches cannot hold is prefetched this far ahead, and a transposed a by blocks up to this size. */
 enum { CACHED_FLOATS = 1 << 20, ROWS_AHEAD = 2 * NNTC_TILE_ROWS, MAX_PREFETCHED_FLOATS = 65536 };
+
+/* A block this wide uses a so often, and one this deep reaches c so seldom, that prefetching them does not pay. */
+enum { LONG_SIDE = 128 };
 
 /* bf16 multiplies twice as fast, so its blocks are larger: a and c then pass through the caches less often. They are
  * packed by way of a stage of floats, which is cut along the order of b's memory. */
@@ -73,15 +81,21 @@ static double cost_of_slowest_task(const gemm_plan *plan) {
 
 /* Split-K changes how sums round. Forward products, whose b is transposed, never use it, so that a sample gives the
  * same bits in any batch. Returns the largest number of rows for which it is allowed. */
-static int64_t max_rows_for_split_k(const nntc_gemm *gemm) {
-  return gemm->relu || gemm->epilogue || gemm->b.row_step == 1 ? 0 : MAX_PARTIAL_FLOATS / gemm->columns;
+static int64_t max_rows_for_split_k(const gemm_plan *plan) {
+  const nntc_gemm *gemm = plan->gemm;
+  if (gemm->relu || gemm->epilogue || gemm->b.row_step == 1) return 0;
+  const int64_t most = MAX_PARTIAL_FLOATS / gemm->columns;
+  if (!gemm->is_weight_gradient) return most;
+  const bool is_deep = gemm->depth >= gemm->rows + gemm->columns;
+  const bool has_room = (plan->device->thread_count - 1) * gemm->rows * gemm->columns <= MAX_GRADIENT_PARTIAL_FLOATS;
+  return gemm->rows <= most || (is_deep && has_room) ? gemm->rows : 0;
 }
 
 static void choose_grid(gemm_plan *plan) {
   const nntc_gemm *gemm = plan->gemm;
   const int64_t tasks = plan->slots, tiles = nntc_ceil_div(gemm->rows, NNTC_TILE_ROWS);
   const int64_t panels = nntc_ceil_div(gemm->columns, plan->device->kernels->panel_width);
-  const bool may_split_k = gemm->rows <= max_rows_for_split_k(gemm) && gemm->depth >= tasks;
+  const bool may_split_k = gemm->rows <= max_rows_for_split_k(plan) && gemm->depth >= tasks;
   double least = cost_of_slowest_task(plan);
   /* With 0 parts across, it is the depth that is cut. */
   for (int64_t across = may_split_k ? 0 : 1; across <= nntc_min(tasks, panels); across++) {
@@ -106,13 +120,16 @@ static bool has_medium_step(const nntc_gemm *gemm) {
   return gemm->a.column_step >= MEDIUM_STEP && gemm->a.column_step <= LONGEST_STEP && gemm->depth >= most_depth(gemm);
 }
 
+static bool has_long_step(const nntc_gemm *gemm) { return gemm->a.column_step > LONGEST_STEP; }
+
 static int64_t depth_limit(const nntc_gemm *gemm) {
-  if (has_medium_step(gemm)) return MEDIUM_STEP_DEPTH;
+  if (has_medium_step(gemm) || (has_long_step(gemm) && gemm->depth > most_depth(gemm))) return STRIP_DEPTH;
   return has_few_rows(gemm) && gemm->b.row_step != 1 ? FEW_ROWS_DEPTH : most_depth(gemm);
 }
 
 static int64_t block_floats_limit(const nntc_gemm *gemm) {
   if (has_medium_step(gemm)) return MEDIUM_STEP_BLOCK_FLOATS;
+  if (has_long_step(gemm)) return STRIP_BLOCK_FLOATS;
   return has_few_rows(gemm) && !gemm->packed_b ? FEW_ROWS_BLOCK_FLOATS : BLOCK_FLOATS;
 }
 
@@ -122,10 +139,10 @@ static void size_scratch(gemm_plan *plan) {
   const nntc_kernels *kernels = plan->device->kernels;
   const int64_t depth = nntc_min(nntc_round_up(gemm->depth, 8), most_depth(gemm));
   const int64_t columns = nntc_min(gemm->columns, MAX_BLOCK_COLUMNS);
-  const int64_t block_floats =
-      has_few_rows(gemm) ? nntc_max(FEW_ROWS_BLOCK_FLOATS, BLOCK_DEPTH * kernels->panel_width) : BLOCK_FLOATS;
+  int64_t block_floats = has_long_step(gemm) ? STRIP_BLOCK_FLOATS : BLOCK_FLOATS;
+  if (has_few_rows(gemm)) block_floats = nntc_max(FEW_ROWS_BLOCK_FLOATS, BLOCK_DEPTH * kernels->panel_width);
   plan->panel_floats = nntc_min(nntc_panels_floats(kernels, depth, columns), block_floats);
-  plan->a_floats = gemm->a.column_step <= LONGEST_STEP ? 0 : nntc_scratch_floats(depth * STRIP_ROWS + kernels->lanes);
+  plan->a_floats = has_long_step(gemm) ? nntc_scratch_floats(depth * STRIP_ROWS + kernels->lanes) : 0;
   if (has_medium_step(gemm) && columns >= MANY_COLUMNS) {
     plan->a_floats = plan->panel_floats / 4;
     plan->panel_floats -= plan->a_floats;
@@ -133,7 +150,7 @@ static void size_scratch(gemm_plan *plan) {
   plan->slot_floats =
       plan->panel_floats + plan->a_floats +
       nntc_scratch_floats(gemm->b_packer.scratch_rows * (columns + kernels->lanes) + gemm->b_packer.scratch_floats);
-  plan->partial_floats = nntc_scratch_floats(nntc_min(gemm->rows, max_rows_for_split_k(gemm)) * gemm->columns);
+  plan->partial_floats = nntc_scratch_floats(nntc_min(gemm->rows, max_rows_for_split_k(plan)) * gemm->columns);
 }
 
 static int64_t most_bf16_depth(const nntc_gemm *gemm) {
@@ -209,16 +226,25 @@ static float *partial_result(const gemm_plan *plan, int64_t part) {
   return plan->scratch + plan->slots * plan->slot_floats + (part - 1) * plan->partial_floats;
 }
 
+/* A strip's short runs are too far apart for the hardware prefetcher. They are taken up to their last floats, as the
+ * strip before has fetched any line that it shares with this one. */
+static nntc_prefetch_range strip_from(const nntc_product *whole, int64_t row) {
+  const int64_t end = nntc_min(row + STRIP_ROWS, whole->rows), first = nntc_max(row, end - 1 - NNTC_FLOATS_PER_LINE);
+  if (first == end) return (nntc_prefetch_range){0};
+  return (nntc_prefetch_range){whole->a.data + first, whole->depth, end - first, whole->a.column_step};
+}
+
 /* Copies a in strips, since a long stride causes cache conflict misses. */
 static void multiply_by_strips(const nntc_kernels *kernels, const nntc_product *whole, float *strip) {
   const int64_t strips = nntc_ceil_div(whole->rows, STRIP_ROWS);
   for (int64_t i = 0; i < strips; i++) {
-    const nntc_range rows = nntc_share(whole->rows, 1, i, strips);
+    const nntc_range rows = nntc_share(whole->rows, NNTC_TILE_ROWS, i, strips);
     nntc_product part = *whole;
     part.rows = nntc_length(rows);
     part.a = (nntc_matrix){strip, 1, STRIP_ROWS};
     part.c += rows.begin * whole->c_step;
     for (int j = 0; j < 2; j++) part.ahead[j] = nntc_split_prefetch_range(whole->ahead[j], i, strips);
+    if (whole->a.column_step > LONGEST_STEP && !part.ahead[1].count) part.ahead[1] = strip_from(whole, rows.end);
     kernels->copy_rows(strip, STRIP_ROWS, whole->a.data + rows.begin, whole->a.column_step, whole->depth, part.rows);
     kernels->product(&part);
   }
@@ -280,8 +306,10 @@ static void choose_prefetch(const gemm_plan *plan, int64_t top, block at, block 
   if (gemm->a.column_step == 1 && product->rows > FEW_ROWS) {
     const nntc_matrix c = {product->c, product->c_step, 1};
     const int64_t later_rows = product->rows - ROWS_AHEAD;
-    if (a_is_large) product->ahead[0] = runs_of(product->a, ROWS_AHEAD, later_rows, 0, at.rows);
-    if (gemm->rows * gemm->columns > CACHED_FLOATS) {
+    if (!gemm->b_packer.pack) product->ahead[0] = runs_of(gemm->b, next.row, next.rows, next.column, next.columns);
+    if (a_is_large && at.columns < LONG_SIDE)
+      product->ahead[0] = runs_of(product->a, ROWS_AHEAD, later_rows, 0, at.rows);
+    if (gemm->rows * gemm->columns > CACHED_FLOATS && at.rows < LONG_SIDE) {
       product->ahead[1] = runs_of(c, ROWS_AHEAD, later_rows, 0, at.columns);
     }
     return;

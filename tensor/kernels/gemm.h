@@ -24,6 +24,7 @@ typedef struct {
   bool relu;
   const nntc_epilogue *epilogue; /* May be null. */
   const float *packed_b;         /* What nntc_gemm_pack made of the same b, or null. It changes no result. */
+  bool is_weight_gradient;       /* Then only the depth varies with the batch size and the length. */
 } nntc_gemm;
 
 /* Returns the scratch that the product needs. It reads none of the data pointers. */

@@ -25,7 +25,7 @@ struct Matrix {
 };
 
 struct Options {
-  bool transpose_a, transpose_b, bias, relu;
+  bool transpose_a, transpose_b, bias, relu, is_weight_gradient;
 };
 
 void CheckProduct(int64_t rows, int64_t columns, int64_t depth, Options options) {
@@ -47,8 +47,9 @@ void CheckProduct(int64_t rows, int64_t columns, int64_t depth, Options options)
 
   for (const Device &device : AllDevices()) {
     Floats c = Poisoned(rows * columns);
-    const nntc_gemm gemm = {
+    nntc_gemm gemm = {
         rows, columns, depth, a.View(), b.View(), {}, c.data(), options.bias ? bias.data() : nullptr, options.relu};
+    gemm.is_weight_gradient = options.is_weight_gradient;
     const Scratch scratch(nntc_gemm_scratch_bytes(&device, &gemm));
     nntc_gemm_run(&device, &gemm, scratch.data());
     ASSERT_TRUE(Matches(c, expected)) << device.Name();
@@ -90,6 +91,15 @@ TEST(Gemm, FitsStripsOfATransposedOperandBesideItsPanels) {
 }
 
 TEST(Gemm, AddsUpLongSumsThatThreadsShare) { CheckEveryTranspose(7, 19, 6007); }
+
+TEST(Gemm, CoversAWeightGradientWhoseStripsHaveALongStep) {
+  CheckProduct(259, 387, 97, {true, false, false, false, true});
+  CheckProduct(265, 19, 131, {true, false, false, false, true});
+}
+
+TEST(Gemm, AddsUpALargerWeightGradientThatThreadsShare) {
+  CheckProduct(259, 257, 521, {true, false, false, false, true});
+}
 
 FOR_EVERY_TABLE(CopyKernels);
 
