@@ -8,7 +8,6 @@
 static const float NEGATIVE_SLOPE = 0.01f, SELU_SCALE = 1.05070098f, SELU_ALPHA = 1.67326324f;
 static const float SIGMOID_GELU_GAIN = 1.702f, TANH_GELU_CUBIC = 0.044715f;
 static const float TANH_GELU_GAIN = 1.59576912f; /* 2 * sqrt(2 / pi), since (1 + tanh(u)) / 2 = sigmoid(2 * u). */
-static const float INV_SQRT_2PI = 0.39894228f;   /* 1 / sqrt(2 * pi) */
 
 INLINE vfloat tanh_gelu_gate(vfloat x) { return vsigmoid(TANH_GELU_GAIN * x * (1 + TANH_GELU_CUBIC * x * x)); }
 
@@ -68,7 +67,7 @@ INLINE vfloat activation_derivative(nntc_activation activation, vfloat s) {
     case NNTC_SIGMOID: return s * (1 - s);
     case NNTC_TANH: return 1 - s * s;
     case NNTC_SWISH: return gated_derivative(vsigmoid(s), s);
-    case NNTC_GELU: return vfma(INV_SQRT_2PI * s, vexp(-0.5f * s * s), vnormal_cdf(s));
+    case NNTC_GELU: vgelu_derivative(&s, 1); return s;
     case NNTC_TANH_GELU: return tanh_gelu_derivative(s);
     case NNTC_SIGMOID_GELU: return sigmoid_gelu_derivative(s);
     case NNTC_SOFTPLUS: return vsigmoid(s);
@@ -106,9 +105,14 @@ static void activate(nntc_activation activation, float *y, const float *x, int64
 
 static void activation_gradient(nntc_activation activation, float *dx, const float *dy, const float *saved,
                                 int64_t count) {
+  for (; activation == NNTC_GELU && count >= INTERLEAVED_FLOATS; count -= INTERLEAVED_FLOATS) {
+    vfloat x[INTERLEAVED];
+    UNROLL for (int v = 0; v < INTERLEAVED; v++, saved += LANES) x[v] = vload(saved);
+    vgelu_derivative(x, INTERLEAVED);
+    UNROLL for (int v = 0; v < INTERLEAVED; v++, dx += LANES, dy += LANES) vstore(dx, vload(dy) * x[v]);
+  }
   switch (activation) {
     case NNTC_RELU: activation_gradient_run(NNTC_RELU, dx, dy, saved, count); break;
-    case NNTC_GELU: activation_gradient_run(NNTC_GELU, dx, dy, saved, count); break;
     default: activation_gradient_run(activation, dx, dy, saved, count);
   }
 }

@@ -8,19 +8,36 @@
 #include "tensor/kernels/simd/functions.h"
 
 INLINE float largest_of_row(const float *x, int64_t columns) {
-  vfloat largest = vsplat(-FLT_MAX);
+  vfloat largest = vsplat(-FLT_MAX), odd = largest;
   int64_t i = 0;
-  for (; i + LANES <= columns; i += LANES) largest = vmax(largest, vload(x + i));
-  if (i < columns) largest = vmax(largest, vselect(vfirst_lanes(columns - i), vload_part(x + i, columns - i), largest));
+  for (; i + (int64_t)2 * LANES <= columns; i += (int64_t)2 * LANES) {
+    largest = vmax(largest, vload(x + i));
+    odd = vmax(odd, vload(x + i + LANES));
+  }
+  largest = vmax(largest, odd);
+  for (; i < columns; i += LANES) {
+    largest = vmax(largest, vselect(vfirst_lanes(columns - i), vload_n(x + i, columns - i), largest));
+  }
   return vlargest(largest);
 }
 
+/* `shift` must be at least the row's largest element. */
 INLINE float exponentiate_row(float *y, const float *x, int64_t columns, float shift) {
-  vfloat sum = VZERO;
-  for (int64_t i = 0; i < columns; i += LANES) {
-    const vfloat e = vexp(vload_n(x + i, columns - i) - shift);
-    vstore_n(y + i, e, columns - i);
-    sum += __builtin_expect(columns - i >= LANES, 1) ? e : vkeep(vfirst_lanes(columns - i), e);
+  vfloat sum = VZERO, e[INTERLEAVED];
+  int64_t i = 0;
+  for (; i + INTERLEAVED_FLOATS <= columns; i += INTERLEAVED_FLOATS) {
+    UNROLL for (int64_t v = 0; v < INTERLEAVED; v++) e[v] = vload(x + i + v * LANES) - shift;
+    vexp_nonpositive(e, INTERLEAVED);
+    UNROLL for (int64_t v = 0; v < INTERLEAVED; v++) {
+      vstore(y + i + v * LANES, e[v]);
+      sum += e[v];
+    }
+  }
+  for (; i < columns; i += LANES) {
+    e[0] = vload_n(x + i, columns - i) - shift;
+    vexp_nonpositive(e, 1);
+    vstore_n(y + i, e[0], columns - i);
+    sum += vkeep(vfirst_lanes(columns - i), e[0]);
   }
   return vsum(sum);
 }
@@ -36,9 +53,10 @@ static void softmax(float *y, const float *x, int64_t rows, int64_t columns) {
     }
     for (int64_t row = 0; row < count; row++) {
       float *to = y + row * columns;
-      for (int64_t i = 0; i < columns; i += LANES) {
-        vstore_n(to + i, vload_n(to + i, columns - i) * of_row[row], columns - i);
-      }
+      const float factor = of_row[row];
+      int64_t i = 0;
+      UNROLL_TWICE for (; i + LANES <= columns; i += LANES) vstore(to + i, vload(to + i) * factor);
+      if (i < columns) vstore_part(to + i, vload_part(to + i, columns - i) * factor, columns - i);
     }
   }
 }
