@@ -169,11 +169,6 @@ static void multiply_into(const head *h, int operand, int64_t row, nntc_packed_p
   const destination to = destination_of(h, operand);
   product.c = to.data + row * to.row_step;
   product.c_row_step = to.row_step;
-  /* Every band adds to all rows of these two, which are too far apart for the hardware prefetcher. */
-  if ((operand == KEY || operand == VALUE) && product.rows > NNTC_TILE_ROWS) {
-    product.ahead[0] = (nntc_prefetch_range){product.c + NNTC_TILE_ROWS * to.row_step, product.rows - NNTC_TILE_ROWS,
-                                             product.b.columns, to.row_step, .for_writing = true};
-  }
   multiply(h->job, product);
 }
 
