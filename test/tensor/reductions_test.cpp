@@ -133,6 +133,26 @@ TEST_P(Softmax, MatchesItsFormulaWhereverTheLogitsLie) {
   });
 }
 
+TEST_P(Softmax, KeepsTheRelativeAccuracyOfSmallProbabilities) {
+  Floats x = Dice(1).Uniform(4001, -80, -20);
+  x[7] = 0;
+  double total = 0;
+  for (double logit : x) total += std::exp(logit);
+  Floats y = Poisoned(x.size());
+  kernels.softmax(y.data(), x.data(), 1, x.size());
+  for (size_t i = 0; i < x.size(); i++) ASSERT_NEAR(y[i] * total / std::exp(double{x[i]}), 1, 3 * FLT_EPSILON) << x[i];
+}
+
+TEST_P(Softmax, SpreadsANanOverItsRow) {
+  const int64_t columns = 5 * kernels.lanes + 1;
+  for (int64_t at = 0; at < columns; at++) {
+    Floats x = Dice(at).Uniform(columns, -200, 200);
+    x[at] = NAN;
+    kernels.softmax(x.data(), x.data(), 1, columns);
+    for (float y : x) ASSERT_TRUE(std::isnan(y)) << "column " << at;
+  }
+}
+
 TEST_P(Softmax, GivesNothingToAMaskedLogit) {
   Floats x = {-INFINITY, 3, -FLT_MAX, 3};
   kernels.softmax(x.data(), x.data(), 1, x.size());
