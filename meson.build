@@ -32,8 +32,6 @@ with_integer = get_option('integer').allowed()
 with_layer_check = get_option('layer_check').allowed()
 with_nntrainer = get_option('nntrainer').allowed()
 with_sequence_layers = get_option('sequence_layers').allowed()
-# Integer models compute their tables with the portable kernels, so that all CPUs agree.
-with_portable = get_option('portable').allowed() or with_integer or not arm64_kernels
 
 # The library has a size to keep to: see docs/building.md. So even kernels get only -O2, with what -O3 does for loops.
 optimized = get_option('optimization') in ['2', '3']
@@ -60,7 +58,6 @@ add_project_arguments(
   '-D_FILE_OFFSET_BITS=64',
   '-DNNTC_VERSION="@0@"'.format(meson.project_version()),
   '-DNNTC_WITH_OPENBLAS=@0@'.format(get_option('blas').allowed() ? 1 : 0),
-  with_portable ? [] : ['-DNNTC_WITHOUT_PORTABLE_KERNELS'],
   x86_kernels ? ['-DNNTC_X86_KERNELS'] : [],
   arm_kernels ? ['-DNNTC_ARM_KERNELS'] : [],
   meson.is_cross_build() ? ['-DNNTC_WITHOUT_HELP'] : [],

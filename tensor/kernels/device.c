@@ -8,12 +8,6 @@
 
 enum { MAX_DEFAULT_THREADS = 8 }; /* Steps of the size that devices train gain nothing from more. */
 
-#ifdef NNTC_WITHOUT_PORTABLE_KERNELS
-static const nntc_kernels *const portable = NULL;
-#else
-static const nntc_kernels *const portable = &nntc_kernels_portable;
-#endif
-
 #ifdef NNTC_X86_KERNELS
 /* Every CPU with these two also has F16C. */
 static bool has_avx2(void) { return __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma"); }
@@ -37,7 +31,7 @@ const nntc_kernels *nntc_supported_kernels(size_t index) {
 #elif defined(NNTC_ARM_KERNELS)
   if (has_neon() && index-- == 0) return &nntc_kernels_neon;
 #endif
-  return index == 0 ? portable : NULL;
+  return index == 0 ? &nntc_kernels_portable : NULL;
 }
 
 static const char *setting(const char *name) {
@@ -57,10 +51,7 @@ static nntc_status choose_kernels(nntc_device *device, const char *isa) {
     if (nntc_same_name(cap, caps[i].name)) lanes = caps[i].lanes;
   }
   for (size_t i = 0; lanes && (device->kernels = nntc_supported_kernels(i)); i++) {
-    if (device->kernels->lanes <= lanes || device->kernels == portable) return NNTC_OK;
-  }
-  if (lanes && !portable) {
-    return NNTC_FAIL(NNTC_BAD_CALL, "this build has no portable kernels; build with -Dportable=enabled");
+    if (device->kernels->lanes <= lanes || device->kernels == &nntc_kernels_portable) return NNTC_OK;
   }
   return NNTC_FAIL(NNTC_BAD_CALL, "%s is '%s', not one of portable, avx2, avx512, neon", isa ? "isa" : "NNTC_ISA", cap);
 }
@@ -69,8 +60,7 @@ static const nntc_kernels *default_kernels;
 
 static void choose_default_kernels(void) {
   nntc_device device;
-  const nntc_kernels *fallback = portable ? portable : nntc_supported_kernels(0);
-  default_kernels = choose_kernels(&device, NULL) == NNTC_OK ? device.kernels : fallback;
+  default_kernels = choose_kernels(&device, NULL) == NNTC_OK ? device.kernels : &nntc_kernels_portable;
 }
 
 const nntc_kernels *nntc_default_kernels(void) {
@@ -82,7 +72,7 @@ const nntc_kernels *nntc_default_kernels(void) {
 static nntc_status choose_blas(nntc_device *device, bool bounded_memory) {
   const char *forced = setting("NNTC_GEMM");
   if (!forced) {
-    const bool tuned = device->kernels != portable;
+    const bool tuned = device->kernels != &nntc_kernels_portable;
     device->blas_choice = tuned || bounded_memory || !NNTC_WITH_OPENBLAS ? NNTC_BLAS_NEVER : NNTC_BLAS_IF_PRESENT;
   } else if (nntc_same_name(forced, "builtin")) {
     device->blas_choice = NNTC_BLAS_NEVER;

@@ -302,6 +302,8 @@ typedef struct {
 /* The best table that NNTC_ISA allows, for work outside any model. It is chosen once. */
 const nntc_kernels *nntc_default_kernels(void);
 
+void nntc_unfused_activate(nntc_activation activation, float *y, const float *x, int64_t count); /* On AArch64. */
+
 extern const nntc_kernels nntc_kernels_portable, nntc_kernels_avx2, nntc_kernels_avx512;
 
 #endif

@@ -32,8 +32,9 @@ if x86_kernels
     'avx2': ['-DNNTC_ISA_AVX2', '-mavx2', '-mf16c', '-mfma', '-mprfchw'],
     'avx512': ['-DNNTC_ISA_AVX512', '-mavx512f', '-mavx512dq', '-mavx512bw', '-mavx512vl', '-mfma', '-mprfchw'],
   }
-elif not with_portable
-  kernel_flags = {'neon': neon_flags}
+elif arm64_kernels
+  kernel_flags = {'neon': [neon_flags, '-DNNTC_ALSO_PORTABLE']}
+  library_sources += files('simd/unfused_activation.c')
 elif arm_kernels
   kernel_flags += {'portable': ['-DNNTC_COMPACT_KERNELS'], 'neon': neon_flags}
 endif
