@@ -43,7 +43,9 @@ if optimized and cc.get_id() == 'gcc'
     '--param=vect-epilogues-nomask=0',
     # This pass lifts all of a tile's loads to the top of its loop, and then spills sums to hold them.
     arm_kernels ? ['-fno-schedule-insns'] : ['-funswitch-loops', '-fvect-cost-model=dynamic'],
-    x86_kernels ? ['-malign-data=abi', '-fno-align-functions', '-fno-align-jumps', '-fno-reorder-blocks-and-partition'] : [],
+    x86_kernels ? ['-malign-data=abi', '-fno-reorder-blocks-and-partition'] : [],
+    x86_kernels or arm64_kernels ? ['-fno-align-functions', '-fno-align-jumps'] : [],
+    arm64_kernels ? ['-fomit-frame-pointer', '-fno-section-anchors'] : [],
     language: 'c',
   )
 endif
@@ -158,6 +160,13 @@ endforeach
 # On x86-64 a frame pointer shortens both the instructions that reach the stack and the unwind tables.
 smallest = optimized ? cc.get_supported_arguments('-Oz') : []
 smallest += optimized and x86_kernels ? ['-fno-omit-frame-pointer'] : []
+if optimized and cc.get_id() == 'gcc'
+  # These passes lengthen the lives of values, which then take saved registers and their entries in the unwind tables.
+  smallest += ['-fno-move-loop-invariants', '-fno-tree-coalesce-vars', '-fno-tree-dominator-opts']
+  smallest += arm64_kernels ? ['-fno-forward-propagate', '-fno-schedule-insns2'] : []
+  # The inliner does not count a function's unwind entry, and keeps even frames of a few hundred bytes apart.
+  smallest += ['--param=uninlined-function-insns=8', '--param=large-stack-frame=4096']
+endif
 
 library_settings = {
   'override_options': for_size,
@@ -184,9 +193,8 @@ library_link_arguments = cc.get_supported_link_arguments(
 )
 
 # Each pointer in a table has a relocation. Android reads them packed only from version 11.
-if host_machine.system() != 'android'
-  library_link_arguments += cc.get_supported_link_arguments('-Wl,-z,pack-relative-relocs')
-endif
+pack_relocations = host_machine.system() == 'android' ? [] : cc.get_supported_link_arguments('-Wl,-z,pack-relative-relocs')
+library_link_arguments += pack_relocations
 library_link_arguments += optimized ? cc.get_supported_link_arguments('-Wl,--icf=safe') : []
 
 # The shared library is optimized at link time, and has no help texts. The archive does without that optimization, or
@@ -197,11 +205,38 @@ if optimized and cc.get_id() == 'gcc' and cc.get_linker_id() == 'ld.bfd'
 elif optimized and cc.get_id() == 'clang' and cc.get_linker_id() == 'ld.lld'
   link_time = ['-flto']
 endif
+shared_arguments = [link_time, smallest, '-DNNTC_WITHOUT_HELP']
+shared_sources = link_time == [] ? [] : library_sources
+shared_objects = link_time == [] ? archive.extract_all_objects(recursive: true) : own_objects
+
+# GNU ld packs aarch64's relocations only from 2.43. LLD does from 15, but cannot run GCC's link-time optimizer. So GNU ld
+# makes one optimized object, and LLD links that.
+if link_time != [] and cc.get_id() == 'gcc' and arm64_kernels and pack_relocations == []
+  lld = find_program('ld.lld', required: false)
+  by_lld = lld.found() ? ['-B' + import('fs').parent(lld.full_path()), '-fuse-ld=lld', '-Wl,-z,pack-relative-relocs'] : []
+  if lld.found() and cc.has_multi_link_arguments(by_lld)
+    unlinked = static_library(
+      'unlinked',
+      library_sources,
+      c_args: shared_arguments,
+      pic: true,
+      kwargs: library_settings + {'install': false},
+    )
+    shared_sources = custom_target(
+      input: [unlinked.extract_all_objects(recursive: false), own_objects],
+      output: 'optimized.o',
+      command: [cc.cmd_array(), link_time, '-r', '-flinker-output=dyn', '-ffunction-sections', '@INPUT@', '-o', '@OUTPUT@'],
+    )
+    shared_objects = []
+    link_time = by_lld + '-Wl,-O2' # It merges the tails of strings, as GNU ld does.
+  endif
+endif
+
 library = shared_library(
   'nntrainer-c',
-  link_time == [] ? [] : library_sources,
-  objects: link_time == [] ? archive.extract_all_objects(recursive: true) : own_objects,
-  c_args: [link_time, smallest, '-DNNTC_WITHOUT_HELP'],
+  shared_sources,
+  objects: shared_objects,
+  c_args: shared_arguments,
   link_args: link_time + library_link_arguments,
   version: meson.project_version(),
   kwargs: library_settings,

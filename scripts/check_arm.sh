@@ -3,7 +3,7 @@
 set -uo pipefail
 cd "$(dirname "${BASH_SOURCE[0]}")/.." || exit
 source scripts/setup.sh
-need "${BUILD_PACKAGES[@]}" gcc-aarch64-linux-gnu g++-aarch64-linux-gnu libc6-dev-arm64-cross qemu-user || exit
+need "${BUILD_PACKAGES[@]}" gcc-aarch64-linux-gnu g++-aarch64-linux-gnu libc6-dev-arm64-cross qemu-user lld-19 || exit
 
 sysroot=$PWD/build-arm/sysroot
 [[ -f $sysroot/sysroot.ini ]] || scripts/arm_sysroot.sh "$sysroot" || exit
