@@ -9,9 +9,12 @@
 
 #define NNTC_PRINTF(format_at, arguments_at) __attribute__((format(printf, format_at, arguments_at)))
 
+/* Code that leads to a call of such a function is built for size, even in a file that is built for speed. */
+#define NNTC_COLD __attribute__((cold))
+
 enum { NNTC_MESSAGE_BYTES = 1024 };
 
-void nntc_error_set(const char *format, ...) NNTC_PRINTF(1, 2);
+void nntc_error_set(const char *format, ...) NNTC_PRINTF(1, 2) NNTC_COLD;
 
 /* Puts "<text>: " before the current message. */
 void nntc_error_context(const char *format, ...) NNTC_PRINTF(1, 2);

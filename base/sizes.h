@@ -8,6 +8,9 @@
 
 #define NNTC_COUNT(array) (sizeof(array) / sizeof((array)[0]))
 
+/* For an enum that stands in the rows of tables. */
+#define NNTC_ONE_BYTE __attribute__((packed))
+
 /* A cache line, and the widest vector. */
 enum { NNTC_VECTOR_ALIGNMENT = 64, NNTC_FLOATS_PER_LINE = NNTC_VECTOR_ALIGNMENT / sizeof(float) };
 

@@ -104,6 +104,8 @@ nntc_op nntc_emit_op(nntc_graph *g, nntc_op op) {
   return g->status == NNTC_OK ? op : (nntc_op){0};
 }
 
+nntc_value nntc_emit(nntc_graph *g, const nntc_op *op) { return nntc_emit_op(g, *op).out[0]; }
+
 nntc_value *nntc_find_view_bases(nntc_graph *g) {
   nntc_value *bases = NNTC_PER_VALUE(g, nntc_value);
   if (!bases) return NULL;

@@ -70,10 +70,11 @@ nntc_value nntc_graph_add_like(nntc_graph *g, nntc_value value);
 void nntc_append_op(nntc_graph *g, nntc_op op);
 
 /* Appends an op, copying its params, and returns it with its outputs filled in. */
-nntc_op nntc_emit_op(nntc_graph *g, nntc_op op);
+nntc_op nntc_emit_op(nntc_graph *g, nntc_op op) NNTC_COLD;
 
 /* NNTC_EMIT(g, &type, .in = {x, y}, .params = &params) gives output 0. */
-#define NNTC_EMIT(g, ...) (nntc_emit_op((g), (nntc_op){.type = __VA_ARGS__}).out[0])
+nntc_value nntc_emit(nntc_graph *g, const nntc_op *op) NNTC_COLD;
+#define NNTC_EMIT(g, ...) nntc_emit((g), &(nntc_op){.type = __VA_ARGS__})
 
 nntc_call nntc_graph_call(const nntc_graph *g, const nntc_op *op);
 

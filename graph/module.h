@@ -7,7 +7,7 @@
 #include "graph/parameter.h"
 #include "nntc/plan.h"
 
-typedef enum {
+typedef enum NNTC_ONE_BYTE {
   NNTC_NO_LABEL,
   NNTC_LABEL_REAL,        /* A real-valued target. */
   NNTC_LABEL_CATEGORICAL, /* Probabilities that share a row, or the index of one class if the port is int32. */

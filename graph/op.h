@@ -58,19 +58,23 @@ typedef struct {
   uint64_t format; /* It differs wherever the same inputs would be packed differently. */
 } nntc_packed_form;
 
-typedef enum {
+typedef enum NNTC_ONE_BYTE {
   NNTC_NEEDS_ROW_MAJOR,
   NNTC_NEEDS_CHANNELS_LAST,
   NNTC_NEEDS_ONE_LAYOUT, /* Any layout will do, so long as all operands share it. */
 } nntc_layout_need;
 
-typedef enum {
+typedef enum NNTC_ONE_BYTE {
   NNTC_NO_RELU,
   NNTC_FUSES_RELU,
   NNTC_FUSES_RELU_AND_ITS_GRADIENT, /* Its gradient rule takes the gradient of the ReLU's output. */
 } nntc_relu_fusion;
 
+/* A set of inputs or outputs. */
+typedef uint8_t nntc_operands;
 #define NNTC_OPERAND(index) (1U << (index))
+#define NNTC_ALL_OPERANDS UINT8_MAX
+#define NNTC_ALL_BUT(index) (NNTC_ALL_OPERANDS ^ NNTC_OPERAND(index))
 
 /* The dtypes that an input may have. Encoded stands for all others: those of weights, moments and quantized codes. */
 enum {
@@ -104,13 +108,12 @@ typedef struct {
  * only gradient rules emit need none. */
 typedef struct {
   bool (*rule)(nntc_batch_query *q); /* Sets q->out, or returns false if the op mixes samples. */
-  unsigned shared;                   /* Inputs that serve all samples, as weights do. They must not hold the batch. */
+  nntc_operands shared;              /* Inputs that serve all samples, as weights do. They must not hold the batch. */
   bool is_affine;                    /* It may take a mean over the batch, such as a loss. */
 } nntc_batch_rule;
 
 struct nntc_op_type {
   const char *name;
-  size_t params_size;
   uint8_t dtypes[NNTC_MAX_INPUTS]; /* Indexed by input. An entry that is left out accepts only fp32. */
   nntc_batch_rule batch;
 
@@ -129,22 +132,23 @@ struct nntc_op_type {
    * and without packed weights. The packing must not depend on the batch size. */
   nntc_packed_form (*packing)(const nntc_call *call);
   void (*pack)(const nntc_call *call);
-  unsigned packed_inputs;
   /* If it is set, output 0 follows from the inputs and from what this hashes, and so can be a packed input too. */
   uint64_t (*hash_params)(const void *params);
 
   nntc_integer_rule integer;
   nntc_integer_rule (*integer_for)(const void *params); /* Replaces `integer` where the rule depends on the params. */
 
+  uint16_t params_size;
   nntc_layout_need layout;
   nntc_relu_fusion relu;
-  unsigned in_place;            /* Inputs whose memory output 0 may take over. */
-  unsigned optional_outputs;    /* Outputs that it skips when they are absent. */
-  unsigned compressible_inputs; /* Inputs that may be saved in saved_dtype, with its rounding error. */
-  int updated_inputs;           /* This many leading inputs are state, and output i is the next version of input i. */
-  int core_axes;                /* The number of trailing axes that are not broadcast: 2 for matrices. */
-  bool broadcasts; /* It reads its inputs by strides where they have the size 1, so it needs no copy of them. */
-  bool is_view;    /* Output 0 is input 0 under another shape, and nothing runs. */
+  nntc_operands packed_inputs;
+  nntc_operands in_place;            /* Inputs whose memory output 0 may take over. */
+  nntc_operands optional_outputs;    /* Outputs that it skips when they are absent. */
+  nntc_operands compressible_inputs; /* Inputs that may be saved in saved_dtype, with its rounding error. */
+  uint8_t updated_inputs; /* This many leading inputs are state, and output i is the next version of input i. */
+  uint8_t core_axes;      /* The number of trailing axes that are not broadcast: 2 for matrices. */
+  bool broadcasts;        /* It reads its inputs by strides where they have the size 1, so it needs no copy of them. */
+  bool is_view;           /* Output 0 is input 0 under another shape, and nothing runs. */
   bool spans_micro_batches; /* Its output accumulates over all micro-batches. */
   bool stops_gradient;
 };

@@ -58,15 +58,15 @@ struct nntc_builder {
 struct nntc_layer_type {
   const char *name, *alias;
   const char *help;
-  size_t config_size;
   const nntc_key *keys;
   size_t min_inputs, max_inputs; /* 0 counts as 1. */
-  size_t mask_input;             /* If not 0, that input is added to scores, and may hold minus infinity. */
-  bool has_weight_keys;          /* Its config starts with an nntc_weight_config. */
-  bool needs_no_input;
-  bool may_mix_samples; /* If set, distribute gives the layer one row at a time. */
+  uint32_t config_size;
+  uint8_t mask_input;       /* If not 0, that input is added to scores, and may hold minus infinity. */
+  bool has_weight_keys : 1; /* Its config starts with an nntc_weight_config. */
+  bool needs_no_input : 1;
+  bool may_mix_samples : 1; /* If set, distribute gives the layer one row at a time. */
   nntc_label_kind label;
-  int variant; /* Tells apart the types that share a function. */
+  uint8_t variant; /* Tells apart the types that share a function. */
   /* Returns output 0. A failure is left in the graph. */
   nntc_value (*lower)(nntc_builder *b, const void *config);
 };

@@ -83,7 +83,7 @@ static void divide_run(const nntc_call *call) { nntc_split_elements(call, 32, di
     .dtypes = {NNTC_TAKES_ENCODED, NNTC_TAKES_ENCODED, NNTC_TAKES_INT32, NNTC_TAKES_INT32, NNTC_TAKES_INT32},   \
     .batch = {                                                                                                  \
       nntc_batch_elementwise,                                                                                   \
-      .shared = ~(NNTC_OPERAND(A) | NNTC_OPERAND(B))                                                            \
+      .shared = NNTC_ALL_BUT(A) & NNTC_ALL_BUT(B)                                                               \
     }                                                                                                           \
   }
 

@@ -34,7 +34,7 @@ static const nntc_op_type encoding_op = {
     .run = encoding_run,
     .hash_params = hash_encoding,
     .stops_gradient = true,
-    .batch = {nntc_batch_unaffected, .shared = ~0U},
+    .batch = {nntc_batch_unaffected, .shared = NNTC_ALL_OPERANDS},
 };
 
 nntc_value nntc_encoding_from(nntc_graph *g, const nntc_code_type *type, nntc_range_rule rule, nntc_value range,

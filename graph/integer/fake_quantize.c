@@ -99,7 +99,7 @@ static const nntc_op_type fake_quantize_weight = {
     .gradient = nntc_identity_gradient,
     .scratch_bytes = weight_scratch_bytes,
     .run = weight_run,
-    .batch = {nntc_batch_unaffected, .shared = ~0U},
+    .batch = {nntc_batch_unaffected, .shared = NNTC_ALL_OPERANDS},
 };
 
 nntc_value nntc_fake_quantize_weight(nntc_graph *g, nntc_value weight, const nntc_tensor *format,

@@ -91,10 +91,10 @@ static void product_run(const nntc_call *call) {
   {                                                                                                           \
     .name = (title), .params_size = sizeof(product_params), .infer = nntc_infer_stated_shape,                 \
     .scratch_bytes = product_scratch_bytes, .flop = product_flop, .run = product_run, .layout = (need),       \
-    .packing = product_packing, .pack = product_pack, .packed_inputs = ~NNTC_OPERAND(CODES),                  \
+    .packing = product_packing, .pack = product_pack, .packed_inputs = NNTC_ALL_BUT(CODES),                   \
     .dtypes = {NNTC_TAKES_ENCODED, [WEIGHT] = NNTC_TAKES_ENCODED, [ENCODINGS] = NNTC_TAKES_INT32}, .batch = { \
       (batch_rule),                                                                                           \
-      .shared = ~NNTC_OPERAND(CODES)                                                                          \
+      .shared = NNTC_ALL_BUT(CODES)                                                                           \
     }                                                                                                         \
   }
 
@@ -123,7 +123,7 @@ static const nntc_op_type encoding_pair = {
     .run = pair_run,
     .hash_params = hash_no_params,
     .dtypes = {NNTC_TAKES_INT32, NNTC_TAKES_INT32},
-    .batch = {nntc_batch_unaffected, .shared = ~0U},
+    .batch = {nntc_batch_unaffected, .shared = NNTC_ALL_OPERANDS},
 };
 
 static nntc_code_product geometry_of(const nntc_integer_request *r, const nntc_shape *x, const nntc_shape *y) {

@@ -4,7 +4,7 @@
 
 #include "tensor/integer/fixed_point.h"
 
-typedef enum {
+typedef enum NNTC_ONE_BYTE {
   NNTC_NO_INTEGER_KERNEL,
   NNTC_INTEGER_CONV,      /* Its inputs are x, weight and bias, and its params an nntc_conv. */
   NNTC_INTEGER_LINEAR,    /* Its inputs are x, weight and bias. */
@@ -28,11 +28,13 @@ typedef enum {
 typedef struct {
   nntc_integer_kernel kernel;
   nntc_range_rule range;
-  nntc_interval clamp; /* The bounds of a clamp. */
-  double epsilon;      /* The epsilon of a normalization. */
-  bool takes_codes;    /* The op can move elements of any size. */
-  bool reads_indices;  /* Input 0 holds indices. */
-  bool stays_float;    /* It prepares a model's input, and runs in floats without counting as an island. */
+  bool takes_codes;   /* The op can move elements of any size. */
+  bool reads_indices; /* Input 0 holds indices. */
+  bool stays_float;   /* It prepares a model's input, and runs in floats without counting as an island. */
+  union {
+    nntc_interval clamp; /* The bounds of a clamp. */
+    double epsilon;      /* The epsilon of a normalization. */
+  };
 } nntc_integer_rule;
 
 #endif

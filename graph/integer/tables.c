@@ -88,11 +88,11 @@ static const nntc_op_type table = {
     .run = table_run,
     .packing = table_packing,
     .pack = table_pack,
-    .packed_inputs = ~NNTC_OPERAND(X),
+    .packed_inputs = NNTC_ALL_BUT(X),
     .layout = NNTC_NEEDS_ONE_LAYOUT,
     .in_place = NNTC_OPERAND(X),
     .dtypes = {NNTC_TAKES_ENCODED, NNTC_TAKES_INT32, NNTC_TAKES_INT32},
-    .batch = {nntc_batch_elementwise, .shared = ~NNTC_OPERAND(X)},
+    .batch = {nntc_batch_elementwise, .shared = NNTC_ALL_BUT(X)},
 };
 
 nntc_value nntc_emit_requantize(nntc_graph *g, nntc_quantized_value x, nntc_value encoding) {
@@ -155,7 +155,7 @@ static const nntc_op_type softmax = {
     .run = softmax_run,
     .in_place = NNTC_OPERAND(X),
     .dtypes = {NNTC_TAKES_ENCODED, NNTC_TAKES_INT32, NNTC_TAKES_INT32},
-    .batch = {nntc_batch_rowwise, .shared = ~NNTC_OPERAND(X)},
+    .batch = {nntc_batch_rowwise, .shared = NNTC_ALL_BUT(X)},
 };
 
 nntc_value nntc_integer_softmax(nntc_graph *g, const nntc_integer_request *r) {

@@ -267,7 +267,7 @@ static const nntc_op_type batch_norm = {
     .layout = NNTC_NEEDS_CHANNELS_LAST,
     .relu = NNTC_FUSES_RELU_AND_ITS_GRADIENT,
     .in_place = NNTC_OPERAND(X),
-    .batch = {nntc_batch_first_axis, .shared = ~NNTC_OPERAND(X)},
+    .batch = {nntc_batch_first_axis, .shared = NNTC_ALL_BUT(X)},
 };
 
 nntc_value nntc_batch_norm(nntc_graph *g, nntc_value x, nntc_statistics statistics, nntc_value gamma, nntc_value beta,

@@ -170,7 +170,7 @@ static const nntc_op_type conv2d = {
     .layout = NNTC_NEEDS_CHANNELS_LAST,
     .relu = NNTC_FUSES_RELU,
     .dtypes = {[FILTER] = NNTC_TAKES_WEIGHT},
-    .batch = {nntc_batch_first_axis, .shared = ~(NNTC_OPERAND(X) | NNTC_OPERAND(RESIDUAL))},
+    .batch = {nntc_batch_first_axis, .shared = NNTC_ALL_BUT(X) & NNTC_ALL_BUT(RESIDUAL)},
 };
 
 static bool clamps(const conv_params *p) { return p->clamp.low > -INFINITY || p->clamp.high < INFINITY; }
@@ -220,7 +220,7 @@ static const nntc_op_type batch_norm_conv2d = {
     .run = run_with_prologue,
     .layout = NNTC_NEEDS_CHANNELS_LAST,
     .dtypes = {[FILTER] = NNTC_TAKES_WEIGHT},
-    .batch = {nntc_batch_first_axis, .shared = ~NNTC_OPERAND(X)},
+    .batch = {nntc_batch_first_axis, .shared = NNTC_ALL_BUT(X)},
 };
 
 static const nntc_op_type batch_norm_conv2d_gradient = {

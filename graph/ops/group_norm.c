@@ -233,7 +233,7 @@ static const nntc_op_type group_norm = {
     .relu = NNTC_FUSES_RELU,
     .in_place = NNTC_OPERAND(X),
     .optional_outputs = NNTC_OPERAND(1),
-    .batch = {nntc_batch_first_axis, .shared = ~NNTC_OPERAND(X)},
+    .batch = {nntc_batch_first_axis, .shared = NNTC_ALL_BUT(X)},
 };
 
 nntc_value nntc_group_norm(nntc_graph *g, nntc_value x, nntc_value gamma, nntc_value beta, int64_t groups,

@@ -116,7 +116,7 @@ static const nntc_op_type pool_before_norm = {
     .run = run,
     .layout = NNTC_NEEDS_CHANNELS_LAST,
     .optional_outputs = NNTC_OPERAND(1),
-    .batch = {nntc_batch_first_axis, .shared = ~NNTC_OPERAND(X)},
+    .batch = {nntc_batch_first_axis, .shared = NNTC_ALL_BUT(X)},
 };
 
 nntc_value nntc_pool_before_norm(nntc_graph *g, nntc_value x, const nntc_pooling *pooling, nntc_statistics statistics,

@@ -83,7 +83,7 @@ static const nntc_op_type sum_of_squares = {
     .run = squares_run,
     .layout = NNTC_NEEDS_ONE_LAYOUT,
     .stops_gradient = true,
-    .batch = {nntc_batch_unaffected, .shared = ~0U},
+    .batch = {nntc_batch_unaffected, .shared = NNTC_ALL_OPERANDS},
 };
 
 nntc_value nntc_sum_of_squares(nntc_graph *g, nntc_value x, double factor) {

@@ -11,7 +11,7 @@ typedef enum { NNTC_FLOAT_CODES, NNTC_QINT8_CODES, NNTC_UINT8_CODES, NNTC_QINT16
 extern const char *const nntc_code_type_names[];
 
 /* Where an op's output gets its scale and zero point. */
-typedef enum {
+typedef enum NNTC_ONE_BYTE {
   NNTC_RANGE_OBSERVED,
   NNTC_RANGE_INTEGRAL, /* Observed, with the scale rounded to a whole number. */
   NNTC_RANGE_OF_INPUT,

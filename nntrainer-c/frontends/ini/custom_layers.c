@@ -93,7 +93,7 @@ nntc_status nntc_register_layer(nntc_context *context, const nntc_layer_descript
   custom_type *custom = (custom_type *)extension->item;
   custom->descriptor = *descriptor;
   custom->type = (nntc_layer_type){.name = extension->name,
-                                   .config_size = count * sizeof(const char *),
+                                   .config_size = (uint32_t)(count * sizeof(const char *)),
                                    .keys = custom->keys,
                                    .min_inputs = descriptor->min_inputs,
                                    .max_inputs = descriptor->max_inputs,

@@ -52,22 +52,22 @@ typedef struct {
   struct nntc_onnx_tracer *tracer;
 } nntc_onnx_call;
 
-#define NNTC_ONNX_VARIADIC SIZE_MAX
+#define NNTC_ONNX_VARIADIC UINT8_MAX
 
 /* The tracer checks the inputs against this row before it calls `trace`. */
 typedef struct {
   const char *name;
   /* Returns output 0, and sets any others in c->out. A node that needs an output which is left absent is refused. */
   nntc_onnx_value (*trace)(nntc_onnx_call *c);
-  size_t min_inputs, max_inputs; /* The first min_inputs are present, and so are all those of a variadic operator. */
-  int variant;                   /* Tells apart the operators that share a function. */
+  uint8_t min_inputs, max_inputs; /* The first min_inputs are present, and so are all those of a variadic operator. */
+  uint8_t variant;                /* Tells apart the operators that share a function. */
   /* Inputs that must be constants, such as shapes, axes and scales. Only these may depend on the batch size without
    * ruling out micro-batches. */
-  unsigned constant_inputs;
-  unsigned setting_inputs;  /* Inputs that may be dynamic, but are never weights, such as Clip's bounds. */
-  unsigned type_inputs;     /* Inputs of which only the shape or the type is read, as by Shape. */
-  unsigned sequence_inputs; /* Inputs that are sequences. All others are tensors. */
-  bool only_moves;          /* It only selects or rearranges elements, as Reshape, Slice, Concat and Identity do. */
+  nntc_operands constant_inputs;
+  nntc_operands setting_inputs;  /* Inputs that may be dynamic, but are never weights, such as Clip's bounds. */
+  nntc_operands type_inputs;     /* Inputs of which only the shape or the type is read, as by Shape. */
+  nntc_operands sequence_inputs; /* Inputs that are sequences. All others are tensors. */
+  bool only_moves; /* It only selects or rearranges elements, as Reshape, Slice, Concat and Identity do. */
 } nntc_onnx_operator;
 
 /* Each file in operators/ has a table that ends with a zeroed row, and operators.c lists the tables. */

@@ -287,7 +287,7 @@ static nntc_onnx_value trace_pair(nntc_onnx_call *c) {
 }
 
 /* It counts as a move, so that it joins the layer whose output it rounds. */
-static const nntc_onnx_operator pair = {"DequantizeLinear", trace_pair, 2, 3, .constant_inputs = ~NNTC_OPERAND(X),
+static const nntc_onnx_operator pair = {"DequantizeLinear", trace_pair, 2, 3, .constant_inputs = NNTC_ALL_BUT(X),
                                         .only_moves = true};
 
 /* The DequantizeLinear node takes over the input of the QuantizeLinear node. */

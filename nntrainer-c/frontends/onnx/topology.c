@@ -279,8 +279,8 @@ static nntc_status refuse_unsupported(nntc_onnx_model *model) {
 
 static nntc_status check_inputs(const nntc_onnx_node *node) {
   const nntc_onnx_operator *op = node->op;
-  if (node->input_count > op->max_inputs) {
-    return NNTC_FAIL(NNTC_BAD_MODEL, "it has %zu inputs, but takes at most %zu", node->input_count, op->max_inputs);
+  if (op->max_inputs != NNTC_ONNX_VARIADIC && node->input_count > op->max_inputs) {
+    return NNTC_FAIL(NNTC_BAD_MODEL, "it has %zu inputs, but takes at most %d", node->input_count, op->max_inputs);
   }
   const size_t required = nntc_max_bytes(op->min_inputs, op->max_inputs == NNTC_ONNX_VARIADIC ? node->input_count : 0);
   for (size_t i = 0; i < required; i++) {

@@ -276,7 +276,7 @@ static bool put_model(pb_ostream_t *stream, const model_file *file) {
 }
 
 static bool pad_from(pb_ostream_t *stream, size_t bytes) {
-  static const pb_byte_t zeros[EXTERNAL_ALIGNMENT];
+  static pb_byte_t zeros[EXTERNAL_ALIGNMENT]; /* Not const, which would store them in the library. */
   return pb_write(stream, zeros, nntc_align(bytes, EXTERNAL_ALIGNMENT) - bytes);
 }
 

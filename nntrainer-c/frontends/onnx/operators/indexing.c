@@ -258,7 +258,7 @@ const nntc_onnx_operator nntc_onnx_indexing_operators[] = {
     {"ScatterND", trace_scatter_nd, 3, 3, .setting_inputs = NNTC_OPERAND(1)},
     {"SequenceAt", trace_sequence_at, 2, 2, .constant_inputs = NNTC_OPERAND(1), .sequence_inputs = NNTC_OPERAND(0),
      .only_moves = true},
-    {"Slice", trace_slice, 3, 5, .constant_inputs = ~NNTC_OPERAND(0), .only_moves = true},
+    {"Slice", trace_slice, 3, 5, .constant_inputs = NNTC_ALL_BUT(0), .only_moves = true},
     {"Split", trace_split, 1, 2, .constant_inputs = NNTC_OPERAND(1), .only_moves = true},
     {"SplitToSequence", trace_split_to_sequence, 1, 2, .constant_inputs = NNTC_OPERAND(1), .only_moves = true},
     {"Tile", trace_tile, 2, 2, .constant_inputs = NNTC_OPERAND(1), .only_moves = true},

@@ -137,9 +137,9 @@ static nntc_onnx_value trace_matmul_integer(nntc_onnx_call *c) {
 }
 
 const nntc_onnx_operator nntc_onnx_quantization_operators[] = {
-    {"DequantizeLinear", trace_dequantize, 2, 3, .setting_inputs = ~NNTC_OPERAND(X)},
+    {"DequantizeLinear", trace_dequantize, 2, 3, .setting_inputs = NNTC_ALL_BUT(X)},
     {"DynamicQuantizeLinear", trace_dynamic_quantize, 1, 1},
     {"MatMulInteger", trace_matmul_integer, 2, 4, .setting_inputs = NNTC_OPERAND(2) | NNTC_OPERAND(3)},
-    {"QuantizeLinear", trace_quantize, 2, 3, .setting_inputs = ~NNTC_OPERAND(X)},
+    {"QuantizeLinear", trace_quantize, 2, 3, .setting_inputs = NNTC_ALL_BUT(X)},
     {0},
 };

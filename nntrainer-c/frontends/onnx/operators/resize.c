@@ -136,6 +136,6 @@ static nntc_onnx_value trace_resize(nntc_onnx_call *c) {
 }
 
 const nntc_onnx_operator nntc_onnx_resize_operators[] = {
-    {"Resize", trace_resize, 1, 4, .constant_inputs = ~NNTC_OPERAND(X)},
+    {"Resize", trace_resize, 1, 4, .constant_inputs = NNTC_ALL_BUT(X)},
     {0},
 };

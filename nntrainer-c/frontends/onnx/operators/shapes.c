@@ -172,7 +172,7 @@ const nntc_onnx_operator nntc_onnx_shape_operators[] = {
     {"Expand", trace_expand, 2, 2, .constant_inputs = NNTC_OPERAND(1), .only_moves = true},
     {"Flatten", trace_flatten, 1, 1, .only_moves = true},
     {"Identity", trace_identity, 1, 1, .only_moves = true},
-    {"Range", trace_range, 3, 3, .constant_inputs = ~0U},
+    {"Range", trace_range, 3, 3, .constant_inputs = NNTC_ALL_OPERANDS},
     {"Reshape", trace_reshape, 2, 2, .constant_inputs = NNTC_OPERAND(1), .only_moves = true},
     {"Shape", trace_shape, 1, 1, .type_inputs = NNTC_OPERAND(0)},
     {"Size", trace_size, 1, 1, .type_inputs = NNTC_OPERAND(0)},
