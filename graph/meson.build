@@ -15,6 +15,7 @@ library_sources += files(
   'ops/linear.c',
   'ops/matmul.c',
   'ops/paging.c',
+  'ops/separable_conv.c',
   'ops/reshape.c',
   'ops/window.c',
   'parameter.c',

@@ -151,6 +151,7 @@ struct nntc_op_type {
   bool is_view;           /* Output 0 is input 0 under another shape, and nothing runs. */
   bool spans_micro_batches; /* Its output accumulates over all micro-batches. */
   bool stops_gradient;
+  bool is_only_packed; /* Output 0 has one reader, which packs it. From then on the op is skipped. */
 };
 
 static inline float *nntc_floats(const nntc_tensor *tensor) { return (float *)tensor->data; }

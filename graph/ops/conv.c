@@ -6,6 +6,7 @@
 
 #include "graph/integer/ops.h"
 #include "graph/ops/ops.h"
+#include "graph/ops/separable_conv.h"
 #include "tensor/kernels/encoded_weights.h"
 
 typedef struct {
@@ -199,6 +200,21 @@ bool nntc_conv_absorb(nntc_graph *g, nntc_op *conv, const nntc_op *reader) {
   return conv->params || nntc_graph_set_status(g, NNTC_NO_MEMORY);
 }
 
+bool nntc_read_conv_stage(const nntc_op *op, nntc_conv_stage *stage) {
+  if (op->type != &conv2d) return false;
+  const conv_params *p = op->params;
+  const nntc_value *in = op->in;
+  *stage = (nntc_conv_stage){p->conv,      in[X],     in[FILTER], in[BIAS],   in[RESIDUAL], in[MEAN],
+                             in[VARIANCE], in[GAMMA], in[BETA],   p->epsilon, p->clamp};
+  if (!p->has_epilogue) stage->clamp = (nntc_interval){op->relu ? 0 : -INFINITY, INFINITY};
+  return true;
+}
+
+static size_t prologue_scratch_bytes(const nntc_call *call) {
+  const nntc_conv conv = conv_of(call);
+  return scales_bytes(call) + nntc_conv_depthwise.scratch_bytes(call->device, &conv);
+}
+
 static void run_with_prologue(const nntc_call *call) {
   const conv_params *p = call->params;
   nntc_conv conv = conv_of(call);
@@ -215,7 +231,7 @@ static const nntc_op_type batch_norm_conv2d = {
     .name = "batch_norm_conv2d",
     .params_size = sizeof(conv_params),
     .infer = infer,
-    .scratch_bytes = forward_scratch_bytes,
+    .scratch_bytes = prologue_scratch_bytes,
     .flop = flop,
     .run = run_with_prologue,
     .layout = NNTC_NEEDS_CHANNELS_LAST,
@@ -228,7 +244,7 @@ static const nntc_op_type batch_norm_conv2d_gradient = {
     .compressible_inputs = NNTC_OPERAND(X) | NNTC_OPERAND(DY),
     .params_size = sizeof(conv_params),
     .infer = infer,
-    .scratch_bytes = forward_scratch_bytes,
+    .scratch_bytes = prologue_scratch_bytes,
     .flop = flop,
     .run = run_with_prologue,
     .layout = NNTC_NEEDS_CHANNELS_LAST,

@@ -2,11 +2,12 @@
 
 #include "base/random.h"
 
-void nntc_finish_graph(nntc_graph *g) {
+void nntc_finish_graph(nntc_graph *g, const nntc_device *fusing_device) {
   nntc_verify(g, NNTC_WELL_FORMED);
   nntc_fold_broadcasts(g);
   nntc_prune(g);
   nntc_fuse_epilogues(g);
+  if (fusing_device) nntc_fuse_separable_convs(g, fusing_device);
   nntc_fuse_prologues(g);
   nntc_verify(g, NNTC_WELL_FORMED);
   nntc_choose_layouts(g);

@@ -41,6 +41,10 @@ void nntc_prune(nntc_graph *g);
 /* Lets a convolution normalize, add to and clamp its own result, where no gradient needs the values between. */
 void nntc_fuse_epilogues(nntc_graph *g);
 
+/* Merges each 3 by 3 depthwise convolution with the convolutions around it, where no gradient needs the values between.
+ */
+void nntc_fuse_separable_convs(nntc_graph *g, const nntc_device *device);
+
 /* Removes a training batch normalization whose readers can all normalize as they read, so that its output is never
  * written or saved. */
 void nntc_fuse_prologues(nntc_graph *g);
@@ -52,8 +56,9 @@ void nntc_choose_layouts(nntc_graph *g);
  * old version. Each gradient can then be freed early, unless a check needs them all. */
 void nntc_hoist_updates(nntc_graph *g);
 
-/* Runs the passes that follow differentiation, and verifies the graph after each. */
-void nntc_finish_graph(nntc_graph *g);
+/* Runs the passes that follow differentiation, and verifies the graph after each. Without a device, no op runs
+ * several layers' convolutions. */
+void nntc_finish_graph(nntc_graph *g, const nntc_device *fusing_device);
 
 /* For a pass that rebuilds the op list: returns the old one, and leaves an empty one with room for a few more. */
 nntc_op_list nntc_take_ops(nntc_graph *g);

@@ -95,6 +95,11 @@ static void use_packed_weight(const nntc_program *program, size_t index, nntc_ca
   }
 }
 
+static bool is_packed_already(const nntc_program *program, size_t index) {
+  const nntc_packing_request *reader = program->packing ? program->packing[index].reader : NULL;
+  return reader && nntc_weight_is_packed(reader->weight, program->store->generation);
+}
+
 static nntc_status run_op(nntc_program *program, size_t index, const nntc_step *step) {
   const nntc_op_list *ops = &program->graph.ops;
   const nntc_op *op = &ops->items[index];
@@ -132,6 +137,7 @@ nntc_status nntc_program_run(nntc_program *program, const nntc_step *step, nntc_
       }
     }
     if (hooks.before_op && !hooks.before_op(hooks.user_data, i)) break;
+    if (is_packed_already(program, i)) continue;
     const int64_t start = hooks.on_op ? nntc_now_nanoseconds() : 0;
     status = run_op(program, i, &now);
     if (hooks.on_op && status == NNTC_OK && !type->is_view) report_op(program, i, start, hooks, callers_mode);

@@ -15,7 +15,8 @@ static uint64_t hash_inputs(const nntc_op *op, unsigned inputs, const uint64_t *
 
 void nntc_request_packing(nntc_graph *g, const nntc_device *device, nntc_packing_request *requests) {
   uint64_t *hashes = NNTC_PER_VALUE(g, uint64_t);
-  if (!hashes) return;
+  nntc_packing_request **producers = NNTC_PER_VALUE(g, nntc_packing_request *);
+  if (!hashes || !producers) return;
   for (size_t value = 1; value < g->values.count; value++) {
     const nntc_value_info *info = &g->values.items[value];
     if (info->kind == NNTC_VALUE_STATE) hashes[value] = info->parameter + 1;
@@ -25,7 +26,11 @@ void nntc_request_packing(nntc_graph *g, const nntc_device *device, nntc_packing
     const nntc_op_type *type = op->type;
     if (type->is_view) hashes[op->out[0]] = hash_inputs(op, NNTC_OPERAND(0), hashes, 0);
     if (type->hash_params) hashes[op->out[0]] = hash_inputs(op, ~0U, hashes, type->hash_params(op->params));
+    if (type->is_only_packed) producers[op->out[0]] = &requests[i];
     if (!type->packing) continue;
+    for (int in = 0; in < NNTC_MAX_INPUTS; in++) {
+      if (producers[op->in[in]]) producers[op->in[in]]->reader = &requests[i];
+    }
     nntc_call call = nntc_graph_call(g, op);
     call.device = device;
     const nntc_packed_form packing = type->packing(&call);

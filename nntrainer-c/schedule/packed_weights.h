@@ -16,10 +16,11 @@ typedef struct {
 typedef NNTC_LIST(nntc_packed_weight) nntc_packed_weights;
 
 /* What one op would pack. */
-typedef struct {
+typedef struct nntc_packing_request {
   uint64_t key; /* 0 for nothing. */
   size_t bytes;
   nntc_packed_weight *weight; /* Set when the program is bound; null if the session has no such weight. */
+  const struct nntc_packing_request *reader; /* Set for an op whose output is only packed, by that request. */
 } nntc_packing_request;
 
 /* Fills in a request for each op. No op may write to a parameter. */
@@ -33,6 +34,10 @@ nntc_status nntc_add_packed_weights(nntc_packed_weights *weights, nntc_region *r
 
 /* Gives offsets behind the arena to as many as fit in `room`, and forgets their contents. Returns the bytes taken. */
 size_t nntc_place_packed_weights(const nntc_packed_weights *weights, size_t arena_bytes, size_t room);
+
+static inline bool nntc_weight_is_packed(const nntc_packed_weight *weight, uint64_t generation) {
+  return weight && weight->offset && weight->generation == generation && weight->uses > 1;
+}
 
 /* Points the call at its packed weight, if it has one. A weight is packed at its second use, so that a single
  * prediction never pays for the time or touches the memory. Returns whether it was packed now. */

@@ -18,6 +18,7 @@ typedef struct {
   const nntc_bf16_kernels *bf16; /* Unless it is null, products round their operands to bf16. */
   bool bf16_winograd;            /* So may Winograd's method, whose results are then off by about a hundredth. */
   bool int16;                    /* Large products with a quantized weight run in 16-bit integers. */
+  bool separates_convs;          /* No op runs several convolutions, so that the input of each can be observed. */
   /* Set by nntc_device_start. */
   nntc_threads *threads;
   const nntc_openblas *blas;

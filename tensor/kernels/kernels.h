@@ -192,6 +192,8 @@ typedef struct {
   int64_t group_size; /* Every so many elements have their own. With 0, the first of each array serves them all. */
 } nntc_run_qparams;
 
+struct nntc_depthwise_rows;
+
 typedef struct {
   const char *name;
   int64_t lanes, panel_width;
@@ -200,6 +202,7 @@ typedef struct {
   void (*depthwise)(const nntc_depthwise_job *job);
   /* Reads the targets as dy, and adds to the weights. */
   void (*depthwise_filter_gradient)(const nntc_depthwise_job *job);
+  void (*depthwise_3x3)(const struct nntc_depthwise_rows *rows);
   void (*product)(const nntc_product *product);
   /* Gives the same bits, for few rows of a row-major a and a packed b that the near caches cannot hold. It takes no
    * ReLU. The panels are visited in either order, so that a product can start with those that the last one ended on. */

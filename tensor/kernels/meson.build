@@ -7,10 +7,12 @@ library_sources += files(
 hot_sources += files(
   'conv/conv.c',
   'conv/depthwise.c',
+  'conv/depthwise_3x3.c',
   'conv/direct.c',
   'conv/filter_blocks.c',
   'conv/patches.c',
   'conv/pointwise.c',
+  'conv/separable.c',
   'conv/spans.c',
   'conv/thin.c',
   'conv/winograd.c',

@@ -36,6 +36,17 @@ static inline bool nntc_window_is_plain_3x3(const nntc_window *window) {
   return y->kernel == 3 && y->stride == 1 && y->dilation == 1 && x->kernel == 3 && x->stride == 1 && x->dilation == 1;
 }
 
+static inline bool nntc_axis_has_usual_3_taps(const nntc_window_axis *axis) {
+  return axis->kernel == 3 && axis->stride <= 2 && axis->dilation == 1 && axis->before <= 1 &&
+         nntc_window_source(axis, axis->out - 1, 1) < axis->in;
+}
+
+/* Returns whether the window is 3 by 3 at a stride of 1 or 2, without dilation, and its middle never meets padding. */
+static inline bool nntc_window_is_usual_3x3(const nntc_window *window) {
+  return nntc_axis_has_usual_3_taps(&window->y) && nntc_axis_has_usual_3_taps(&window->x) &&
+         window->y.stride == window->x.stride;
+}
+
 /* The i in 0..count for which start + i * step lies inside the input. */
 static inline nntc_range nntc_window_inside(const nntc_window_axis *axis, int64_t start, int64_t step, int64_t count) {
   const int64_t begin = start >= 0 ? 0 : nntc_min(nntc_ceil_div(-start, step), count);

@@ -93,6 +93,9 @@ TEST_F(CalibratedWeights, KeepTheOutputsOfOtherLayers) {
       {image + "filters=7 stride=2 padding=same", 324},
       {image + "filters=132 groups=2 dilation=2", 324},
       {image + "filters=8 groups=4", 324},
+      {image + "filters=16 [d] type=conv2d kernel_size=3 filters=16 groups=16 padding=same [p] type=conv2d "
+               "kernel_size=1 filters=8",
+       324},
       {"[Model] batch_size=8 [c] type=conv1d input_shape=3:1:40 kernel_size=7 filters=9", 120},
       {"[Model] batch_size=8 [c] type=fully_connected input_shape=1:3:33 unit=131", 99},
       {"[Model] batch_size=8 [x] type=input input_shape=1:6:32 [a] type=fully_connected unit=9 [b] "

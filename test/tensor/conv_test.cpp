@@ -174,6 +174,19 @@ TEST(Convolution, FiltersEachChannelAloneWhenDepthwise) {
   for (int64_t channels : {2, 4, 7, 8, 9, 16, 17, 33, 49, 64, 67}) CheckRandomWindows(channels, 1, 1, 10);
 }
 
+// The last tile of a row and the last vector of a pixel overlap those before them.
+TEST(Convolution, TakesThreeByThreeDepthwiseFiltersInTiles) {
+  Dice dice(9);
+  for (int i = 0; i < 40 && !HasFailure(); i++) {
+    const int64_t stride = dice.Between(1, 2), channels = dice.Between(16, i % 4 ? 33 : 80);
+    const Axis y = {dice.Between(3, 11), 3, stride, 1, dice.Flip(), dice.Flip()};
+    const Axis x = {3 * stride + i % 14, 3, stride, 1, dice.Flip(), dice.Flip()};
+    CheckLayer({dice.Between(1, 2), channels, 1, 1, y, x}, i % 2);
+  }
+  CheckLayer({1, 16, 1, 1, Same3(1), Same3(3)});
+  CheckLayer({2, 65, 1, 1, Same3(35, 2), Same3(31, 2)});  // Large enough to be prefetched.
+}
+
 TEST(Convolution, AllowsAChannelMultiplier) {
   CheckRandomWindows(5, 1, 2, 20);
   CheckRandomWindows(3, 1, 9, 10);

@@ -12,6 +12,7 @@ test_suites += {
     'integer_test.cpp',
     'pooling_test.cpp',
     'reductions_test.cpp',
+    'separable_conv_test.cpp',
     'tensor_test.cpp',
   ),
 }

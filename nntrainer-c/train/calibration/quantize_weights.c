@@ -101,7 +101,7 @@ static nntc_status load_and_observe(quantizer *q, nntc_previous_configuration *o
 }
 
 /* The model runs in the dtypes that it declares, even where the weights to encode come from files that are exact. */
-static nntc_status calibrate(quantizer *q) {
+static nntc_status calibrate_in_new_session(quantizer *q) {
   int64_t budget;
   NNTC_TRY(share_budget(q, &budget));
   nntc_previous_configuration original;
@@ -111,6 +111,14 @@ static nntc_status calibrate(quantizer *q) {
   const nntc_status status = load_and_observe(q, &original, &samples);
   nntc_samples_close(&samples);
   nntc_reconfigure_rollback(q->model, &original);
+  return status;
+}
+
+/* A fused block would hide its convolutions' inputs. The new session and its least budget follow this one's device. */
+static nntc_status calibrate(quantizer *q) {
+  q->model->session.compiler.device.separates_convs = true;
+  const nntc_status status = calibrate_in_new_session(q);
+  q->model->session.compiler.device.separates_convs = false;
   return status;
 }
 

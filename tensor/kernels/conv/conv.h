@@ -39,8 +39,8 @@ typedef struct {
   bool applies_epilogue; /* Else that is left to the caller. */
 } nntc_conv_method;
 
-extern const nntc_conv_method nntc_conv_pointwise, nntc_conv_winograd, nntc_conv_depthwise, nntc_conv_planar,
-    nntc_conv_direct, nntc_conv_thin, nntc_conv_patches;
+extern const nntc_conv_method nntc_conv_pointwise, nntc_conv_winograd, nntc_conv_depthwise_3x3, nntc_conv_depthwise,
+    nntc_conv_planar, nntc_conv_direct, nntc_conv_thin, nntc_conv_patches;
 
 /* Chooses a method by a fixed rule from the shapes, so that runs are reproducible. */
 const nntc_conv_method *nntc_conv_method_on(const nntc_device *device, const nntc_conv *conv);

@@ -18,6 +18,7 @@
 #include "tensor/kernels/simd/columns.h"
 #include "tensor/kernels/simd/copy.h"
 #include "tensor/kernels/simd/depthwise.h"
+#include "tensor/kernels/simd/depthwise_3x3.h"
 #include "tensor/kernels/simd/dot.h"
 #include "tensor/kernels/simd/dropout.h"
 #include "tensor/kernels/simd/elementwise.h"
@@ -38,6 +39,7 @@
   .tile = tile, \
   .depthwise = depthwise, \
   .depthwise_filter_gradient = depthwise_filter_gradient, \
+  .depthwise_3x3 = depthwise_3x3, \
   .product = product, \
   .streaming_product = streaming_product, \
   .dot_products = dot_products, \

@@ -4,5 +4,6 @@ test_suites += {
     'fine_tuning_test.cpp',
     'fused_updates_test.cpp',
     'prologues_test.cpp',
+    'separable_convs_test.cpp',
   ),
 }

@@ -37,8 +37,11 @@ TEST(Prologues, ChangeNoResult) {
         double loss = 0;
         const auto ops = OpsRunBy(fused, [&] { loss = fused.RandomStep(3, 1); });
         EXPECT_EQ(ops.count("batch_norm"), 0);
-        EXPECT_EQ(OpsRunBy(apart, [&] { EXPECT_EQ(apart.RandomStep(3, 1), loss); }).count("batch_norm_conv2d"), 0);
-        EXPECT_TRUE(fused.Weights() == apart.Weights());
+        // At a stride of 2, the two kernels add the taps in different orders.
+        const double tolerance = window.find("stride") == std::string::npos ? 0 : 1e-5;
+        const auto step_apart = [&] { EXPECT_NEAR(apart.RandomStep(3, 1), loss, tolerance * loss); };
+        EXPECT_EQ(OpsRunBy(apart, step_apart).count("batch_norm_conv2d"), 0);
+        EXPECT_LE(Distance(fused.Weights(), apart.Weights()), tolerance);
       }
     }
   }
