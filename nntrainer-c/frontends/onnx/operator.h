@@ -60,7 +60,7 @@ typedef struct {
   /* Returns output 0, and sets any others in c->out. A node that needs an output which is left absent is refused. */
   nntc_onnx_value (*trace)(nntc_onnx_call *c);
   uint8_t min_inputs, max_inputs; /* The first min_inputs are present, and so are all those of a variadic operator. */
-  uint8_t variant;                /* Tells apart the operators that share a function. */
+  int8_t variant;                 /* Tells apart the operators that share a function. */
   /* Inputs that must be constants, such as shapes, axes and scales. Only these may depend on the batch size without
    * ruling out micro-batches. */
   nntc_operands constant_inputs;
