@@ -81,13 +81,13 @@ const nntc_run_info *nntc_model_run_info(nntc_model *model) {
 nntc_status nntc_model_save_checkpoint(nntc_model *model, const char *path) {
   NNTC_ENTER_COMPILED(model);
   NNTC_REQUIRE_GIVEN(path);
-  return nntc_checkpoint_save(&model->trainer, nntc_checkpoint_at(path));
+  return nntc_checkpoint_save(&model->trainer, nntc_to_path(path));
 }
 
 nntc_status nntc_model_save_checkpoint_to(nntc_model *model, const nntc_destination *to) {
   NNTC_ENTER_COMPILED(model);
   NNTC_REQUIRE_GIVEN(to);
-  return nntc_checkpoint_save(&model->trainer, nntc_checkpoint_to(to));
+  return nntc_checkpoint_save(&model->trainer, *to);
 }
 
 nntc_status nntc_model_set_checkpoint_destination(nntc_model *model, const nntc_destination *to) {

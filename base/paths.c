@@ -1,6 +1,9 @@
 #include "base/paths.h"
 
 #include <fcntl.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -26,6 +29,16 @@ nntc_status nntc_open_for_reading(const char *path, int *fd, int64_t *bytes) {
   }
   if (status != NNTC_OK) nntc_close(fd);
   return status;
+}
+
+nntc_status nntc_real_folder(const char *path, char folder[PATH_MAX]) {
+  char named[PATH_MAX];
+  const char *slash = strrchr(path, '/');
+  (void)snprintf(named, sizeof named, "%.*s.", slash ? (int)(slash - path) + 1 : 0, path);
+  const bool is_found = realpath(named, folder) != NULL;
+  if (!is_found && nntc_system_is_at_fault()) return NNTC_FAIL_SYSTEM("cannot examine %s", named);
+  if (!is_found || !folder[1]) folder[0] = '\0';
+  return NNTC_OK;
 }
 
 const char *nntc_absolute_path(const char *path, nntc_region *region) {

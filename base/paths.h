@@ -3,6 +3,7 @@
 #define NNTC_BASE_PATHS_H
 
 #include <errno.h>
+#include <limits.h>
 #include <stdint.h>
 
 #include "base/region.h"
@@ -20,6 +21,10 @@ bool nntc_is_missing(const char *path);
 
 /* Refuses anything but a regular file, and so never blocks. */
 nntc_status nntc_open_for_reading(const char *path, int *fd, int64_t *bytes);
+
+/* Gives the folder that a path names a file in: absolute, without dots or links, and with no slash at its end. It is
+ * empty for the root, and for a folder that cannot be found. */
+nntc_status nntc_real_folder(const char *path, char folder[PATH_MAX]);
 
 /* Starts from the working directory. Returns null on failure. */
 const char *nntc_absolute_path(const char *path, nntc_region *region);

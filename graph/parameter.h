@@ -119,6 +119,7 @@ typedef struct {
   double rate_factor;                       /* On the learning rate; 0 for none. */
   nntc_mapping *mapping;       /* Unless it is null, the payload is there, read-only. The scales stay in the pool. */
   size_t adapter_file;         /* Numbers the adapter or file of what was trained that supplied it; 0 for none. */
+  size_t base_file;            /* Numbers its weight file among the store's known files, if that has a path; else 0. */
   nntc_weight_checksum origin; /* The checksum before any conversion. Changing the values makes it unknown. */
   nntc_provenance provenance;
   nntc_base_location base_location; /* It means nothing once the parameter has been trained. */
@@ -135,6 +136,12 @@ static inline bool nntc_parameter_is_trained(const nntc_parameter *parameter) {
 }
 
 static inline bool nntc_has_adapters(const nntc_parameter *parameter) { return parameter->spec->lora_rank != 0; }
+
+/* Records that no file has the parameter's values. */
+static inline void nntc_forget_base(nntc_parameter *parameter) {
+  parameter->base_location = NNTC_IN_NO_FILE;
+  parameter->base_file = 0;
+}
 
 /* Records that training has changed every parameter that is not frozen. */
 static inline void nntc_mark_trained(nntc_parameter *parameters, size_t count) {

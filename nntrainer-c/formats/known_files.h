@@ -23,6 +23,7 @@ typedef struct {
   bool is_of_this_run;           /* The present run wrote it, or was resumed from it. */
   nntc_training_summary summary; /* Of a file that the model wrote, since a .bin file holds none. */
   nntc_save_history history;
+  const char *path; /* Absolute, if weights were loaded from it by its path; else null. */
 } nntc_known_file;
 
 /* Start one with {.region.context = context}. */
@@ -39,8 +40,13 @@ nntc_known_file *nntc_known_files_find(const nntc_known_files *known, nntc_file_
 /* Looks up the file at a path, which may be missing. */
 nntc_status nntc_known_files_find_at(const nntc_known_files *known, const char *path, const nntc_known_file **found);
 
-/* Does nothing for a buffer, or for a file that is missing. */
-nntc_status nntc_known_files_add_input(nntc_known_files *known, nntc_file file);
+/* Does nothing for a buffer, or for a file that is missing. For a file at a path, *number becomes its place in the
+ * list, counted from 1. It may be null, and then the path is not kept. */
+nntc_status nntc_known_files_add_input(nntc_known_files *known, nntc_file file, size_t *number);
+
+/* Adds an input whose identity is known. The path and the number may both be null. */
+nntc_status nntc_known_files_add(nntc_known_files *known, nntc_file_identity identity, const char *path,
+                                 size_t *number);
 
 void nntc_known_files_start_run(nntc_known_files *known);
 

@@ -22,7 +22,7 @@ nntc_status nntc_register_input_files(nntc_compiled_model *model, nntc_paths pat
   *summary = (nntc_training_summary){0};
   for (size_t i = 0; i < paths.count; i++) {
     nntc_training_summary next = {0};
-    NNTC_TRY(nntc_known_files_add_input(&model->store->known_files, nntc_paths_at(&paths, i)));
+    NNTC_TRY(nntc_known_files_add_input(&model->store->known_files, nntc_paths_at(&paths, i), NULL));
     if (paths.opened[i]) nntc_summary_read(paths.opened[i], &next);
     if (next.steps >= summary->steps) *summary = next;
   }

@@ -46,6 +46,11 @@ static bool parse_checksum(const char *text, nntc_weight_checksum *checksum) {
   return true;
 }
 
+static bool parse_base_checksums(const char *text, nntc_weight_checksum checksums[2]) {
+  return parse_checksum(text, &checksums[0]) && text[CHECKSUM_LENGTH] == ' ' &&
+         parse_checksum(text + CHECKSUM_LENGTH + 1, &checksums[1]);
+}
+
 static nntc_status record_checksums(nntc_region *region, nntc_metadata *metadata, const char *prefix, const char *name,
                                     const nntc_weight_checksum *checksums, size_t count, const char *dtype) {
   char *text = NNTC_NEW(region, char, count *(CHECKSUM_LENGTH + 1) + 1);
@@ -97,8 +102,8 @@ nntc_status nntc_record_trained(const nntc_parameters *parameters, nntc_region *
   return NNTC_OK;
 }
 
-static nntc_status find_metadata(nntc_weight_sources *s, const nntc_weight_file *file, const char *prefix,
-                                 const char *name, const char **text) {
+nntc_status nntc_find_weight_metadata(nntc_weight_sources *s, const nntc_weight_file *file, const char *prefix,
+                                      const char *name, const char **text) {
   const char *key = file ? nntc_region_join(&s->region, prefix, "", name) : "";
   *text = file && key ? nntc_safetensors_metadata(file, key) : NULL;
   return key ? NNTC_OK : NNTC_NO_MEMORY;
@@ -107,7 +112,7 @@ static nntc_status find_metadata(nntc_weight_sources *s, const nntc_weight_file 
 nntc_status nntc_has_base_checksum(nntc_weight_sources *sources, const nntc_source_file *file,
                                    const nntc_parameter *parameter, bool *has_base_checksum) {
   const char *text;
-  NNTC_TRY(find_metadata(sources, file->safetensors, NNTC_BASE_KEY_PREFIX, parameter->name, &text));
+  NNTC_TRY(nntc_find_weight_metadata(sources, file->safetensors, NNTC_BASE_KEY_PREFIX, parameter->name, &text));
   *has_base_checksum = text != NULL;
   return NNTC_OK;
 }
@@ -156,7 +161,7 @@ nntc_source nntc_checksum_while_reading(const nntc_parameter *parameter, nntc_we
 static nntc_status read_origin(nntc_weight_sources *s, const nntc_parameter *parameter, nntc_weight_source *from) {
   const nntc_weight_file *file = from->pretrained ? from->pretrained->safetensors : from->file->safetensors;
   const char *name = from->pretrained ? parameter->spec->name : parameter->name, *text;
-  NNTC_TRY(find_metadata(s, file, NNTC_ORIGIN_KEY_PREFIX, name, &text));
+  NNTC_TRY(nntc_find_weight_metadata(s, file, NNTC_ORIGIN_KEY_PREFIX, name, &text));
   if (!text || !file->info.format_version || !parse_checksum(text, &from->origin)) return NNTC_OK;
   from->origin.is_recorded = true;
   from->origin.may_be_copy = !nntc_safetensors_metadata(file, NNTC_SUMMARY_KEY);
@@ -209,6 +214,32 @@ static nntc_status compare_base(const nntc_weight_sources *s, nntc_parameter *pa
   return NNTC_OK;
 }
 
+nntc_status nntc_needs_base_weight(nntc_weight_sources *sources, const nntc_source_file *file,
+                                   nntc_parameter *parameter, bool memory_serves, bool *is_needed) {
+  nntc_weight_checksum checksums[2];
+  const char *text;
+  NNTC_TRY(nntc_find_weight_metadata(sources, file->safetensors, NNTC_BASE_KEY_PREFIX, parameter->name, &text));
+  *is_needed = text && parse_base_checksums(text, checksums);
+  if (!*is_needed || !memory_serves || !nntc_is_in_memory(sources, parameter)) return NNTC_OK;
+  comparison found;
+  /* Weights that have diverged have no checksum, and are no base. */
+  *is_needed =
+      compare_base(sources, parameter, &(nntc_weight_source){0}, checksums, &found) != NNTC_OK || found != SAME;
+  return NNTC_OK;
+}
+
+void nntc_report_other_rounding(const nntc_weight_sources *sources, const nntc_parameters *parameters) {
+  for (size_t i = 0; i < parameters->list.count; i++) {
+    const nntc_weight_checksum *trained = &sources->by_parameter[i].as_trained;
+    nntc_weight_checksum held;
+    if (!trained->is_known || checksum_in_memory(&parameters->list.items[i], &held) != NNTC_OK) continue;
+    if (held.values == trained->values) continue;
+    nntc_warn(sources->region.context, "%s: its run had the frozen '%s' rounded otherwise, so the results will differ",
+              sources->files->path, parameters->list.items[i].name);
+    return;
+  }
+}
+
 /* What a later file has trained over all of this one's weights is no part of this one's base. */
 static nntc_status find_trained_later(nntc_weight_sources *s, const nntc_parameters *parameters,
                                       const nntc_source_file *file, const nntc_source_file *other, bool *is_later) {
@@ -228,13 +259,12 @@ static nntc_status check_file(nntc_weight_sources *s, const nntc_parameters *par
     nntc_weight_source *from = &s->by_parameter[i];
     nntc_weight_checksum checksums[2];
     const char *text;
-    NNTC_TRY(find_metadata(s, file->safetensors, NNTC_BASE_KEY_PREFIX, parameter->name, &text));
+    NNTC_TRY(nntc_find_weight_metadata(s, file->safetensors, NNTC_BASE_KEY_PREFIX, parameter->name, &text));
     if (!text || from->file == file) continue;
     bool is_trained_later;
     NNTC_TRY(find_trained_later(s, parameters, file, from->file, &is_trained_later));
     if (is_trained_later) continue;
-    if (!parse_checksum(text, &checksums[0]) || text[CHECKSUM_LENGTH] != ' ' ||
-        !parse_checksum(text + CHECKSUM_LENGTH + 1, &checksums[1])) {
+    if (!parse_base_checksums(text, checksums)) {
       return NNTC_FAIL(NNTC_BAD_DATA, "the checksum of its base's '%s' is malformed", parameter->name);
     }
     from->as_trained = checksums[1];
@@ -247,7 +277,7 @@ static nntc_status check_file(nntc_weight_sources *s, const nntc_parameters *par
                        parameter->name);
     }
     const char *place = from->values.read ? from->path : "the model";
-    if (found == DIFFERENT) {
+    if (found == DIFFERENT || (found != SAME && from->file && from->file->is_base_file)) {
       return NNTC_FAIL(NNTC_BAD_DATA, "it was trained on another base: '%s' in %s is not what it was", parameter->name,
                        place);
     }
@@ -273,7 +303,8 @@ nntc_status nntc_read_origins(nntc_weight_sources *sources, const nntc_parameter
     nntc_weight_source *from = &sources->by_parameter[i];
     const char *trained;
     if (!from->values.read) continue;
-    NNTC_TRY(find_metadata(sources, from->file->safetensors, NNTC_TRAINED_KEY_PREFIX, parameter->name, &trained));
+    NNTC_TRY(nntc_find_weight_metadata(sources, from->file->safetensors, NNTC_TRAINED_KEY_PREFIX, parameter->name,
+                                       &trained));
     from->was_trained = trained != NULL;
     NNTC_TRY(read_origin(sources, parameter, from));
   }

@@ -36,6 +36,17 @@ nntc_status nntc_origin_of(nntc_parameter *parameter, nntc_weight_checksum *chec
 nntc_status nntc_record_origin(nntc_parameter *parameter, nntc_weight_source *from, const nntc_tensor *saved,
                                nntc_region *region, nntc_metadata *metadata);
 
+/* Gives the text that a file, which may be null, has under the prefix and a weight's name; or null. */
+nntc_status nntc_find_weight_metadata(nntc_weight_sources *s, const nntc_weight_file *file, const char *prefix,
+                                      const char *name, const char **text);
+
+/* Whether the file holds a checksum of that weight, and the model's memory cannot serve or has other values. */
+nntc_status nntc_needs_base_weight(nntc_weight_sources *sources, const nntc_source_file *file,
+                                   nntc_parameter *parameter, bool memory_serves, bool *is_needed);
+
+/* Warns if a base, now that it is loaded, does not have the very values that a file was trained over. */
+void nntc_report_other_rounding(const nntc_weight_sources *sources, const nntc_parameters *parameters);
+
 /* Whether the file holds a checksum of that weight. */
 nntc_status nntc_has_base_checksum(nntc_weight_sources *sources, const nntc_source_file *file,
                                    const nntc_parameter *parameter, bool *has_base_checksum);

@@ -1,5 +1,6 @@
 library_sources += files(
   'base_checksum.c',
+  'base_files.c',
   'bundled_weights.c',
   'copy_codes.c',
   'lora_merge.c',

@@ -53,14 +53,27 @@ static nntc_status move_to_shared_block(const nntc_store *store, nntc_store *fro
   return NNTC_OK;
 }
 
+/* Gives the parameter's weight file a number among the store's own files. Only the first call for a file can fail. */
+static nntc_status adopt_base_file(nntc_store *store, const nntc_store *from, size_t *number) {
+  if (!*number) return NNTC_OK;
+  const nntc_known_file *file = &from->known_files.list.items[*number - 1];
+  return nntc_known_files_add(&store->known_files, file->identity, file->path, number);
+}
+
 nntc_status nntc_store_share(nntc_store *store, nntc_store *from) {
   nntc_parameters *parameters = &store->state.parameters;
   NNTC_TRY(check_has_all(store, from, "takes them"));
   NNTC_TRY(check_has_all(from, store, "gives the weights"));
+  for (size_t i = 0; i < from->state.parameters.list.count; i++) {
+    NNTC_TRY(adopt_base_file(store, from, &(size_t){from->state.parameters.list.items[i].base_file}));
+  }
   NNTC_TRY(move_to_shared_block(store, from));
   for (size_t i = 0; i < parameters->list.count; i++) nntc_store_unmap(store, &parameters->list.items[i], false);
   store->generation++;
   const nntc_status status = nntc_store_copy_from(store, &from->state, false);
+  for (nntc_parameter *p = parameters->list.items; p < parameters->list.items + parameters->list.count; p++) {
+    if (status != NNTC_OK || adopt_base_file(store, from, &p->base_file) != NNTC_OK) nntc_forget_base(p);
+  }
   parameters->is_inconsistent = status != NNTC_OK;
   nntc_store_set_steps(store, 0);
   return status;

@@ -253,6 +253,7 @@ static void inherit_history(nntc_parameter *fresh, const nntc_parameter *old) {
   fresh->was_trained = old->was_trained;
   fresh->provenance = old->provenance;
   fresh->base_location = old->base_location;
+  fresh->base_file = old->base_file;
   fresh->adapter_file = old->adapter_file;
   fresh->spec->initializer = old->spec->initializer; /* It tells which adapter of a pair started at zero. */
 }

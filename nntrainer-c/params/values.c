@@ -65,6 +65,6 @@ nntc_status nntc_parameter_assign(const nntc_context *context, nntc_parameter *p
   NNTC_TRY(is_plain ? nntc_parameter_stream(parameter, source, true) : encode(context, parameter, source));
   nntc_parameter_release_pages(parameter);
   parameter->origin = (nntc_weight_checksum){0};
-  parameter->base_location = NNTC_IN_NO_FILE;
+  nntc_forget_base(parameter);
   return NNTC_OK;
 }

@@ -68,10 +68,6 @@ nntc_status nntc_check_usable(const nntc_parameter *parameter, const nntc_weight
   return NNTC_FAIL(NNTC_BAD_DATA, "it is channels-last, and weights must be row-major");
 }
 
-static bool is_in_memory(const nntc_weight_sources *s, const nntc_parameter *parameter) {
-  return s->into_model && (parameter->provenance != NNTC_INITIALIZED || parameter->was_trained);
-}
-
 static nntc_status check_fit(const nntc_weight_sources *s, const nntc_parameter *parameter,
                              const nntc_weight_source *found) {
   const nntc_stored_tensor *stored = found->source.stored;
@@ -148,7 +144,7 @@ nntc_status nntc_check_adapters(nntc_weight_sources *s, const nntc_parameters *p
     if (file->needs_base) NNTC_TRY(check_ranges(s, parameters, file, all[down].layer));
     const bool has_base = base->pretrained || base->positional || check_fit(s, &all[matrix], base) == NNTC_OK;
     if (!has_base && !file->needs_base) continue;
-    if (!has_base && !file->has_base_checksum && !is_in_memory(s, &all[matrix])) {
+    if (!has_base && !file->has_base_checksum && !nntc_is_in_memory(s, &all[matrix])) {
       suggest_remedy(file);
       return NNTC_BAD_DATA;
     }
@@ -182,7 +178,7 @@ nntc_status nntc_check_coverage(nntc_weight_sources *s, const nntc_parameters *p
     absent_adapters += is_absent_adapter;
     if (parameter->spec->role == NNTC_ROLE_OPTIMIZER_STATE || is_absent_adapter) continue;
     if (found->file && found->file->is_own) continue;
-    if (!found->values.read && (parameter->spec->is_optional || (s->keeps_base && is_in_memory(s, parameter)))) {
+    if (!found->values.read && (parameter->spec->is_optional || (s->keeps_base && nntc_is_in_memory(s, parameter)))) {
       continue;
     }
     if (found->positional || check_fit(s, parameter, found) == NNTC_OK) {

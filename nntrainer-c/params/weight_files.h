@@ -3,7 +3,7 @@
 #define NNTC_PARAMS_WEIGHT_FILES_H
 
 #include "nntc/file.h"
-#include "nntrainer-c/formats/safetensors.h"
+#include "nntrainer-c/formats/known_files.h"
 #include "nntrainer-c/params/weight_format.h"
 
 typedef struct {
@@ -16,7 +16,9 @@ typedef struct {
   bool into_model;            /* They are being loaded, so the weights in the model's memory may serve as a base. */
   bool is_conversion;         /* A save takes its weights from them and from the model's own file, not from memory. */
   bool maps;                  /* Loading leaves weights in their files where it can. */
-  nntc_weight_file **opened;  /* By file, after nntc_paths_open: null for a positional one. */
+  bool is_resumed;            /* The file is a checkpoint whose run is to go on. */
+  nntc_known_files *known_files;    /* Unless it is null, the files become inputs there. */
+  nntc_weight_file **opened;        /* By file, after nntc_paths_open: null for a positional one. */
   const struct nntc_bundle *bundle; /* The model's own, which supplies what the files lack. It may be null. */
   nntc_region *shards;              /* Null unless opening has replaced an index by its shards, whose list is there. */
 } nntc_paths;

@@ -6,6 +6,7 @@
 #include "base/text.h"
 #include "nntrainer-c/formats/bundle.h"
 #include "nntrainer-c/params/base_checksum.h"
+#include "nntrainer-c/params/base_files.h"
 #include "nntrainer-c/params/own_weights.h"
 #include "nntrainer-c/params/schema.h"
 #include "nntrainer-c/params/tensor_names.h"
@@ -34,8 +35,21 @@ static nntc_status match_names(nntc_weight_sources *s, nntc_source_file *file, c
   return NNTC_OK;
 }
 
+nntc_status nntc_source_file_open(nntc_weight_sources *sources, nntc_source_file *file, nntc_file from,
+                                  const nntc_parameters *parameters, nntc_paths paths, nntc_run_progress *progress) {
+  if (paths.known_files) NNTC_TRY(nntc_known_files_add_input(paths.known_files, from, &file->known_number));
+  if (file->safetensors) return match_names(sources, file, parameters, paths.renames);
+  file->format = paths.format.type;
+  return file->format->open(paths.format.config, file->path, parameters, &sources->region, &file->positional, progress);
+}
+
 static nntc_status open_files(nntc_weight_sources *s, const nntc_parameters *parameters, nntc_paths paths) {
-  s->files = NNTC_NEW(&s->region, nntc_source_file, paths.count + 1);
+  size_t max_base_files = 0;
+  for (size_t i = 0; i < paths.count; i++) {
+    const nntc_weight_file *file = paths.opened[i];
+    if (file && nntc_safetensors_has_metadata(file, NNTC_BASE_FILE_KEY_PREFIX)) max_base_files = parameters->list.count;
+  }
+  s->files = NNTC_NEW(&s->region, nntc_source_file, paths.count + 1 + max_base_files);
   if (!s->files) return NNTC_NO_MEMORY;
   s->files[paths.count].is_own = true;
   s->bundle = paths.bundle;
@@ -46,13 +60,7 @@ static nntc_status open_files(nntc_weight_sources *s, const nntc_parameters *par
     const nntc_file from = nntc_paths_at(&paths, i);
     *file = (nntc_source_file){nntc_file_name(&from), paths.opened[i]};
     s->progress = (nntc_run_progress){0};
-    if (!file->safetensors) {
-      file->format = paths.format.type;
-      NNTC_TRY(
-          file->format->open(paths.format.config, file->path, parameters, &s->region, &file->positional, &s->progress));
-    } else {
-      NNTC_TRY(match_names(s, file, parameters, paths.renames));
-    }
+    NNTC_TRY(nntc_source_file_open(s, file, from, parameters, paths, &s->progress));
     s->progress.is_known &= !s->files[0].needs_base;
     s->keeps_base &= file->needs_base;
   }
@@ -127,6 +135,7 @@ static nntc_status match_in_file(nntc_weight_sources *s, nntc_source_file *file,
   const bool is_moment = parameter->spec->role == NNTC_ROLE_OPTIMIZER_STATE;
   const bool resumes_from_file = s->progress.is_known && file == &s->files[s->file_count - 1];
   nntc_stored_weight stored = {0};
+  if (file->is_base_file && s->base_file_of[index] != file) return NNTC_OK;
   if (file->safetensors) {
     if (!is_moment) {
       NNTC_TRY(nntc_find_stored_weight(file->safetensors, file->wanted, parameters, parameter, name, &stored));
@@ -181,6 +190,7 @@ static nntc_status match_file(nntc_weight_sources *s, nntc_source_file *file, co
     if (nntc_name_index_find(&parameters->by_name, name, &(size_t){0})) continue;
     NNTC_TRY(match_in_file(s, file, parameters, use.parameter, name, partial));
   }
+  if (file->is_base_file) return NNTC_OK;
   take_metadata(file, NNTC_SCHEMA_KEY, &s->schema);
   take_metadata(file, NNTC_INPUT_RANGES_KEY, &s->input_ranges);
   return NNTC_OK;
@@ -202,10 +212,25 @@ static nntc_status match_all_files(nntc_weight_sources *s, const nntc_parameters
   return NNTC_OK;
 }
 
-nntc_status nntc_weight_sources_open(nntc_weight_sources *sources, const nntc_context *context,
-                                     const nntc_parameters *parameters, nntc_paths paths, bool partial) {
-  *sources =
-      (nntc_weight_sources){.region.context = context, .cache.memory.context = context, .band.memory.context = context};
+static nntc_status match_base_files(nntc_weight_sources *s, const nntc_parameters *parameters, nntc_paths paths,
+                                    bool partial) {
+  s->base_file_of = NNTC_NEW(&s->region, const nntc_source_file *, parameters->list.count);
+  if (!s->base_file_of) return NNTC_NO_MEMORY;
+  NNTC_TRY(nntc_open_base_files(s, parameters, paths, partial));
+  for (nntc_source_file *file = nntc_base_files(s); file < nntc_base_files(s) + s->base_file_count; file++) {
+    if (file->safetensors || file->positional) NNTC_TRY_IN(match_file(s, file, parameters, true), "%s", file->path);
+  }
+  return NNTC_OK;
+}
+
+static nntc_status name_missing_base(const nntc_weight_sources *s, nntc_status status) {
+  if (status != NNTC_BAD_DATA || !s->missing_base) return status;
+  nntc_error_context("load the checkpoint's base first, which was %s", s->missing_base);
+  return status;
+}
+
+static nntc_status find_sources(nntc_weight_sources *sources, const nntc_parameters *parameters, nntc_paths paths,
+                                bool partial) {
   NNTC_TRY(open_files(sources, parameters, paths));
   for (size_t i = 0; i < paths.count; i++) {
     const bool is_at_path = nntc_paths_at(&paths, i).kind == NNTC_AT_PATH;
@@ -218,6 +243,7 @@ nntc_status nntc_weight_sources_open(nntc_weight_sources *sources, const nntc_co
     if (file->safetensors)
       NNTC_TRY_IN(nntc_check_nothing_dropped(sources, file, parameters, partial), "%s", file->path);
   }
+  NNTC_TRY(match_base_files(sources, parameters, paths, partial));
   NNTC_TRY(nntc_supply_own_weights(sources, parameters, partial));
   if (!paths.count && paths.into_model) return nntc_read_origins(sources, parameters);
   NNTC_TRY(nntc_check_adapters(sources, parameters));
@@ -226,11 +252,22 @@ nntc_status nntc_weight_sources_open(nntc_weight_sources *sources, const nntc_co
   return nntc_read_origins(sources, parameters);
 }
 
+nntc_status nntc_weight_sources_open(nntc_weight_sources *sources, const nntc_context *context,
+                                     const nntc_parameters *parameters, nntc_paths paths, bool partial) {
+  *sources =
+      (nntc_weight_sources){.region.context = context, .cache.memory.context = context, .band.memory.context = context};
+  return name_missing_base(sources, find_sources(sources, parameters, paths, partial));
+}
+
 nntc_status nntc_weight_sources_verify(nntc_weight_sources *sources, const nntc_parameters *parameters,
                                        nntc_paths paths, bool partial) {
   const nntc_context *context = sources->region.context;
   NNTC_TRY(nntc_paths_verify(&paths));
-  NNTC_TRY(nntc_check_base(sources, parameters));
+  for (size_t i = 0; i < sources->base_file_count; i++) {
+    const nntc_source_file *file = &nntc_base_files(sources)[i];
+    if (file->safetensors) NNTC_TRY_IN(nntc_safetensors_verify(file->safetensors), "%s", file->path);
+  }
+  NNTC_TRY(name_missing_base(sources, nntc_check_base(sources, parameters)));
   NNTC_TRY(nntc_check_own_files_unchanged(sources, parameters));
   NNTC_TRY(nntc_check_earlier_files(sources, parameters, partial));
   for (size_t i = 0; i < paths.count; i++)
@@ -258,7 +295,7 @@ bool nntc_files_replace_original(const nntc_paths *paths, const nntc_parameter *
   if (has_key || parameter->tensor.dtype != storage->original.dtype) return false;
   for (size_t i = 0, at; i < paths->count; i++) {
     const nntc_weight_file *file = paths->opened[i];
-    if (!file) return true;
+    if (!file || nntc_has_base_in_other_dtype(file, parameter)) return true;
     const bool is_found = nntc_name_index_find(&file->by_name, parameter->name, &at);
     if (is_found && file->tensors[at].tensor.dtype != parameter->tensor.dtype) return true;
   }
@@ -273,10 +310,11 @@ bool nntc_widens_exactly(const nntc_tensor *stored, const nntc_tensor *into) {
 }
 
 void nntc_weight_sources_close(nntc_weight_sources *sources) {
-  for (size_t i = 0; sources->files && i <= sources->file_count; i++) {
+  for (size_t i = 0; sources->files && i <= sources->file_count + sources->base_file_count; i++) {
     const nntc_source_file *file = &sources->files[i];
     nntc_mapping_release(file->mapping);
     if (file->positional) file->format->close(file->positional);
+    if (file->is_base_file) nntc_safetensors_close(file->safetensors);
   }
   nntc_workspace_release(&sources->cache.memory);
   nntc_workspace_release(&sources->band.memory);

@@ -43,6 +43,8 @@ typedef struct nntc_source_file {
   nntc_peft_info peft;
   nntc_mapping *mapping; /* Null unless a load has mapped it. */
   bool is_own;           /* It stands for the bundle, or the files that the model imports. */
+  bool is_base_file;     /* It was not given, but a checkpoint names it. */
+  size_t known_number;   /* Its number among the known files, if it is at a path. */
   bool has_base_checksum;
   bool needs_base; /* It has a base checksum, or holds adapters without their matrices. It is applied in full or
                       refused. */
@@ -57,8 +59,10 @@ typedef struct {
   nntc_region region;
   nntc_qparams_cache cache;
   nntc_band_cache band;
-  nntc_source_file *files; /* One more, behind the last, stands for the model's own. */
-  size_t file_count;
+  nntc_source_file *files; /* One more, behind the last, stands for the model's own. The base files follow. */
+  size_t file_count, base_file_count;
+  const nntc_source_file **base_file_of; /* By parameter: the base file that may supply it, or null. */
+  const char *missing_base;              /* A base file that is needed and is not open, or null. */
   const struct nntc_bundle *bundle;
   nntc_weight_source *by_parameter;
   nntc_run_progress progress; /* As the last file states it. Only if it does may moments have values. */
@@ -72,9 +76,20 @@ static inline const nntc_source_file *nntc_last_source_file(const nntc_weight_so
   return &s->files[s->file_count ? s->file_count - 1 : 0];
 }
 
+/* Whether the model that is being loaded has more than initial values for the parameter. */
+static inline bool nntc_is_in_memory(const nntc_weight_sources *s, const nntc_parameter *parameter) {
+  return s->into_model && (parameter->provenance != NNTC_INITIALIZED || parameter->was_trained);
+}
+
+static inline nntc_source_file *nntc_base_files(const nntc_weight_sources *s) { return s->files + s->file_count + 1; }
+
+/* Completes a file that has its path, and its header if it is safetensors. */
+nntc_status nntc_source_file_open(nntc_weight_sources *sources, nntc_source_file *file, nntc_file from,
+                                  const nntc_parameters *parameters, nntc_paths paths, nntc_run_progress *progress);
+
 /* Takes paths that are open, and goes by their headers. Where several files hold a weight, the last wins, but a file
- * that needs a base may come before that. The model's own file supplies what they lack; with no paths at all, that is
- * all. Close it even after a failure. */
+ * that needs a base may come before that. The files that a checkpoint names, and then the model's own, supply what they
+ * lack; with no paths at all, that is all. Close it even after a failure. */
 nntc_status nntc_weight_sources_open(nntc_weight_sources *sources, const nntc_context *context,
                                      const nntc_parameters *parameters, nntc_paths paths, bool partial);
 

@@ -34,9 +34,8 @@ typedef struct {
 typedef struct {
   NNTC_LIST(nntc_file_entry) entries;
   nntc_metadata metadata;
-  bool is_checkpoint;               /* Its weights are saved just as they are held. */
-  int64_t run_steps;                /* This and the next are a checkpoint's. */
-  nntc_base_location omitted_bases; /* It leaves out frozen weights that are at least that easy to find again. */
+  bool is_checkpoint; /* Its weights are saved just as they are held. */
+  int64_t run_steps;  /* A checkpoint's. */
 } nntc_file_extras;
 
 /* If it has a function, that sees each weight that is about to be rounded, and may give its entry an encoder. */

@@ -43,7 +43,8 @@ static bool can_map(const loader *l, const nntc_weight_source *from, const nntc_
 /* Maps the files that hold a weight which can stay there. One that the system cannot map is read instead. */
 static nntc_status map_files(loader *l) {
   const nntc_parameters *parameters = &l->store->state.parameters;
-  for (nntc_source_file *file = l->sources.files; file <= l->sources.files + l->sources.file_count; file++) {
+  for (nntc_source_file *file = l->sources.files; file < nntc_base_files(&l->sources) + l->sources.base_file_count;
+       file++) {
     bool is_wanted = false;
     for (size_t i = 0; i < parameters->list.count && !is_wanted; i++) {
       const nntc_weight_source *from = &l->sources.by_parameter[i];
@@ -225,9 +226,12 @@ static size_t last_adapter_file(const nntc_parameters *parameters) {
   return last;
 }
 
-/* The next checkpoint replaces this one, so it cannot rely on what this one holds. */
-static nntc_base_location base_location_of(const nntc_weight_source *from) {
+/* A checkpoint relies on no other, which the next replaces, nor on what was trained over a base, which loads only
+ * whole.
+ */
+static nntc_base_location base_location_of(const nntc_parameter *parameter, const nntc_weight_source *from) {
   if (from->file->is_own) return NNTC_IN_OWN_FILE;
+  if (from->file->needs_base || parameter->spec->role == NNTC_ROLE_ADAPTER) return NNTC_IN_NO_FILE;
   const nntc_weight_file *file = from->file->safetensors;
   return file && nntc_safetensors_has_metadata(file, NNTC_RUN_KEY_PREFIX) ? NNTC_IN_NO_FILE : NNTC_IN_WEIGHT_FILE;
 }
@@ -236,7 +240,8 @@ static void record_source(nntc_parameter *parameter, const nntc_weight_source *f
   parameter->provenance = from->positional ? from->file->format->provenance : NNTC_LOADED_OR_SET;
   parameter->origin = nntc_keeps_origin(parameter) ? from->origin : (nntc_weight_checksum){0};
   parameter->was_trained = from->was_trained;
-  parameter->base_location = base_location_of(from);
+  parameter->base_location = base_location_of(parameter, from);
+  parameter->base_file = parameter->base_location == NNTC_IN_WEIGHT_FILE ? from->file->known_number : 0;
   parameter->adapter_file = from->file->needs_base ? file_number : 0;
 }
 
@@ -252,7 +257,7 @@ static void record_sources(const loader *l) {
       parameter->spec->initializer = initializer_after_load(l, i);
       parameter->origin = (nntc_weight_checksum){0};
       parameter->adapter_file = 0;
-      parameter->base_location = NNTC_IN_NO_FILE;
+      nntc_forget_base(parameter);
     }
     /* A checksum has shown that a file was trained over these very values. */
     parameter->is_accepted |= from->as_trained.is_known;
@@ -308,6 +313,7 @@ static nntc_status load(loader *l, nntc_run_progress *progress, nntc_schema *sch
   record_sources(l);
   if (progress && l->resumes) *progress = l->sources.progress;
   nntc_weight_sources_log_unused(&l->sources);
+  if (l->paths.is_resumed) nntc_report_other_rounding(&l->sources, parameters);
   if (l->encoded) {
     nntc_warn(context,
               "%zu of the weights are rounded to the dtype that the model holds them in, and a save keeps that loss",
@@ -322,6 +328,7 @@ nntc_status nntc_weights_load(nntc_store *store, nntc_paths paths, bool partial,
   const nntc_parameters *parameters = &store->state.parameters;
   paths.into_model = true;
   paths.bundle = store->bundle;
+  paths.known_files = &store->known_files;
   loader l = {store, paths, .qparams.context = context, .fitting.context = context, .partial = partial};
   const nntc_status status = load(&l, progress, schema);
   for (size_t i = 0; !parameters->has_values && i < parameters->list.count; i++) {

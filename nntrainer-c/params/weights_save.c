@@ -27,7 +27,8 @@ static bool is_checkpoint(const nntc_save_request *request) {
 
 static nntc_status find_sources(saver *s) {
   const nntc_parameters *parameters = s->parameters;
-  const nntc_paths from = s->request->from;
+  nntc_paths from = s->request->from;
+  from.known_files = s->request->known_files;
   if (from.is_conversion) {
     NNTC_TRY(nntc_weight_sources_open(&s->files, s->region.context, parameters, from, false));
     NNTC_TRY(nntc_weight_sources_verify(&s->files, parameters, from, false));
@@ -87,7 +88,7 @@ static nntc_status append_under_each_name(saver *s, nntc_file_entry entry, nntc_
 static bool is_omitted_base(const saver *s, size_t index) {
   if (!nntc_is_base(s->parameters, files_of(s), index)) return false;
   if (!is_checkpoint(s->request)) return s->request->flags & NNTC_SAVE_TRAINED_ONLY;
-  return s->parameters->list.items[index].base_location >= s->request->extras->omitted_bases;
+  return s->parameters->list.items[index].base_location != NNTC_IN_NO_FILE;
 }
 
 /* A bundle leaves out what has only initial values, so that a model from it does not take those for trained ones. */

@@ -7,6 +7,7 @@
 #include "nntrainer-c/model/load.h"
 #include "nntrainer-c/model/save.h"
 #include "nntrainer-c/params/base_checksum.h"
+#include "nntrainer-c/params/base_files.h"
 #include "nntrainer-c/params/values.h"
 #include "nntrainer-c/train/checkpoint_metadata.h"
 #include "nntrainer-c/train/early_stopping.h"
@@ -41,10 +42,10 @@ static nntc_status add_snapshot(const nntc_trainer *trainer, nntc_spill_use use,
   return NNTC_OK;
 }
 
-static nntc_status write_checkpoint(nntc_trainer *trainer, nntc_checkpoint_target target, uint32_t flags,
+static nntc_status write_checkpoint(nntc_trainer *trainer, nntc_destination target, uint32_t flags,
                                     nntc_region *region) {
   const nntc_parameters *parameters = nntc_parameters_of(trainer->model);
-  nntc_file_extras extras = {.is_checkpoint = true, nntc_state_of(trainer->model)->steps, target.omitted_bases};
+  nntc_file_extras extras = {.is_checkpoint = true, nntc_state_of(trainer->model)->steps};
   for (size_t i = 0; i < parameters->list.count; i++) {
     const nntc_parameter *parameter = &parameters->list.items[i];
     if (parameter->spec->role != NNTC_ROLE_OPTIMIZER_STATE) continue;
@@ -59,7 +60,8 @@ static nntc_status write_checkpoint(nntc_trainer *trainer, nntc_checkpoint_targe
   }
   NNTC_TRY(nntc_write_checkpoint_metadata(trainer, region, &extras.metadata));
   NNTC_TRY(nntc_record_trained(parameters, region, &extras.metadata));
-  return nntc_save_weights_with_extras(trainer->model, &target.to, &extras, flags);
+  NNTC_TRY(nntc_record_base_files(trainer->model->store, target.path, region, &extras.metadata));
+  return nntc_save_weights_with_extras(trainer->model, &target, &extras, flags);
 }
 
 static nntc_status require_training(const nntc_compiled_model *model) {
@@ -67,7 +69,7 @@ static nntc_status require_training(const nntc_compiled_model *model) {
   return NNTC_FAIL(NNTC_BAD_CALL, "the model was compiled for inference, so it has no run");
 }
 
-nntc_status nntc_checkpoint_check_target(nntc_trainer *trainer, nntc_checkpoint_target target) {
+nntc_status nntc_checkpoint_check_target(nntc_trainer *trainer, nntc_destination target) {
   NNTC_TRY(require_training(trainer->model));
   nntc_region region = {.context = trainer->model->context};
   const nntc_status status = write_checkpoint(trainer, target, NNTC_SAVE_DRY_RUN, &region);
@@ -95,7 +97,7 @@ static nntc_status checksum_data(nntc_trainer *trainer) {
   return nntc_trainer_checksum_data(trainer, &data);
 }
 
-nntc_status nntc_checkpoint_save(nntc_trainer *trainer, nntc_checkpoint_target target) {
+nntc_status nntc_checkpoint_save(nntc_trainer *trainer, nntc_destination target) {
   const bool held_best = trainer->holds_best;
   NNTC_TRY(require_training(trainer->model));
   NNTC_TRY(checksum_data(trainer));
@@ -253,8 +255,8 @@ static nntc_status resume_from(nntc_trainer *trainer, nntc_weight_file *file, co
   NNTC_TRY_IN(nntc_read_checkpoint_metadata(trainer->model, file, &file->region, &saved), "%s", path);
   NNTC_TRY_IN(check_round(&trainer->round, &saved.round), "%s", path);
   NNTC_TRY_IN(read_tensors(trainer, &saved, file, true), "%s", path);
-  NNTC_TRY(
-      nntc_load_weights(trainer->model, (nntc_paths){.count = 1, .files = from}, false, &(nntc_loaded_position){0}));
+  const nntc_paths paths = {.count = 1, .files = from, .is_resumed = true};
+  NNTC_TRY(nntc_load_weights(trainer->model, paths, false, &(nntc_loaded_position){0}));
   return restore_run(trainer, &saved, file);
 }
 

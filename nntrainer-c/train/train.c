@@ -33,9 +33,9 @@ static bool saves_checkpoints(const training_loop *t) {
   return t->trainer->checkpoint_destination || t->keys->checkpoint_path;
 }
 
-static nntc_checkpoint_target checkpoint_target(const training_loop *t) {
+static nntc_destination checkpoint_target(const training_loop *t) {
   const nntc_destination *to = t->trainer->checkpoint_destination;
-  return to ? nntc_checkpoint_to(to) : nntc_checkpoint_at(t->keys->checkpoint_path);
+  return to ? *to : nntc_to_path(t->keys->checkpoint_path);
 }
 
 static nntc_status save_checkpoint(training_loop *t) {

@@ -3,6 +3,7 @@ test_suites += {
     'between_steps_test.cpp',
     'calibrated_weights_test.cpp',
     'callbacks_test.cpp',
+    'checkpoint_base_test.cpp',
     'description_test.cpp',
     'federated_test.cpp',
     'frames_test.cpp',

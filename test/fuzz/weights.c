@@ -89,7 +89,8 @@ void fuzz(fuzz_bytes input) {
 /* Adds a metadata entry for a tensor. */
 void fuzz_mutate(fuzz_draft *draft) {
   static const char start[] = "\"__metadata__\":{";
-  static const char *const keys[] = {"tensor.", "lora_scale.", "base.", "origin.", "trained.", "run.skipped_steps."};
+  static const char *const keys[] = {"tensor.",  "lora_scale.",        "base.",         "origin.",
+                                     "trained.", "run.skipped_steps.", "run.base_file."};
   static const char *const tensors[] = {"head.weight", "head.bias", "body.weight", "conv.weight", "head.lora_A.weight"};
   static const char *const texts[] = {"qint4 4:2", "qint8:axis1 2:1:2:2 channels_last", "bcq1:group3 3:8",
                                       "fp16 scalar", "01234567:89abcdef 01234567:89abcdef"};
@@ -124,6 +125,12 @@ void fuzz_make_seeds(void) {
     add_seed(i, OVER_BASE);
     CHECK(SUCCEEDS(nntc_model_save_checkpoint(model, path)));
     add_seed(i, RESUME);
+    CHECK(remove(path) == 0);
+    CHECK(SUCCEEDS(nntc_model_save_weights(model, "before.safetensors", NULL, 0)));
+    CHECK(SUCCEEDS(nntc_model_load_weights(model, (const char *[]){"before.safetensors"}, 1, 0)));
+    CHECK(SUCCEEDS(nntc_model_save_checkpoint(model, path))); /* It names that file as its base. */
+    add_seed(i, FOR_TRAINING);
+    add_seed(i, CONVERT);
     CHECK(remove(path) == 0); /* The library refuses to save weights over a checkpoint. */
     const nntc_integer_options options = {sizeof options, activations[i]};
     CHECK(SUCCEEDS(nntc_model_quantize(model, &options, path)));

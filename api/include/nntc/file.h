@@ -114,8 +114,7 @@ static inline nntc_destination nntc_to_callback(nntc_write_fn write, void *user_
 NNTC_API nntc_status nntc_model_save_weights_to(nntc_model *model, const nntc_destination *to, const char *dtype,
                                                 uint32_t flags);
 
-/* Saves a checkpoint without the frozen weights that came with the model or from a weight file. It holds their
- * checksums, so the same ones must be loaded before resuming.
+/* Saves a checkpoint as nntc_model_save_checkpoint does.
  * A descriptor must be open for reading too, and its file empty or written by this call. The last checkpoint there
  * stays until the new one is on disk, so it survives a failure, or the process being killed. */
 NNTC_API nntc_status nntc_model_save_checkpoint_to(nntc_model *model, const nntc_destination *to);
@@ -125,7 +124,8 @@ NNTC_API nntc_status nntc_model_save_checkpoint_to(nntc_model *model, const nntc
 NNTC_API nntc_status nntc_model_set_checkpoint_destination(nntc_model *model, const nntc_destination *to);
 
 /* Resumes as nntc_model_resume does. Unless `found` is null, it is no error that there is no checkpoint yet: the file
- * is missing or empty, or its first checkpoint was never finished. *found is then false, and nothing changes. */
+ * is missing or empty, or its first checkpoint was never finished. *found is then false, and nothing changes.
+ * Only a checkpoint at a path can find its base; before resuming any other, load that. */
 NNTC_API nntc_status nntc_model_resume_from(nntc_model *model, const nntc_file *file, bool *found);
 
 #ifdef __cplusplus

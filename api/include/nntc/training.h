@@ -82,11 +82,14 @@ typedef struct nntc_run_info {
 /* How far training has come. It is null for a model that is not compiled, and each call renews it. */
 NNTC_API const nntc_run_info *nntc_model_run_info(nntc_model *model);
 
-/* Saves a checkpoint, as safely as nntc_model_save_weights. [Model] checkpoint_path does so automatically. */
+/* Saves a checkpoint, as safely as nntc_model_save_weights. [Model] checkpoint_path does so automatically.
+ * Of the frozen weights that came with the model or from a weight file it holds only checksums, and where that file is.
+ */
 NNTC_API nntc_status nntc_model_save_checkpoint(nntc_model *model, const char *path);
 
 /* Restores a checkpoint into a model that is compiled for training, so that the next nntc_model_train continues its
- * run. A checkpoint of other layers or another optimizer is refused, and changes nothing. */
+ * run. A checkpoint of other layers or another optimizer is refused, and changes nothing. Unless the model has the
+ * checkpoint's base already, that is loaded from where it was, relative to the checkpoint's folder. */
 NNTC_API nntc_status nntc_model_resume(nntc_model *model, const char *path);
 
 #ifdef __cplusplus
