@@ -35,7 +35,8 @@ nntc_status nntc_slots_find_latest(const nntc_extent *file, bool *has_slots, nnt
     const bool is_record = memcmp(record.signature, slots_signature, sizeof slots_signature) == 0;
     /* A safetensors file may hold any bytes in the place of the second record. */
     if (!is_record && !at && ((const char *)&record)[sizeof(uint64_t)] == '{') return NNTC_OK;
-    *has_slots |= is_record;
+    /* A power cut can leave the file as long as its first record, but without that record's bytes. */
+    *has_slots |= is_record || (file->bytes == sizeof record && memcmp(&record, &(slot_record){0}, sizeof record) == 0);
     if (is_record && is_valid_record(&record) && record.slot.number > latest->number) *latest = record.slot;
   }
   return NNTC_OK;
@@ -62,9 +63,11 @@ static nntc_status write_record(int fd, nntc_checkpoint_slot slot) {
   return nntc_sync_file(fd);
 }
 
-/* A record of no checkpoint shows what the file is, should the first one never be finished. */
+/* A record of no checkpoint shows what the file is, should the first one never be finished. A later one overwrites the
+ * checkpoint before the latest, so the latest's record must be on disk: its writer may have been killed before syncing.
+ */
 nntc_status nntc_slots_begin(int fd, const nntc_checkpoint_slot *next) {
-  return next->number == 1 ? write_record(fd, (nntc_checkpoint_slot){0}) : NNTC_OK;
+  return next->number == 1 ? write_record(fd, (nntc_checkpoint_slot){0}) : nntc_sync_file(fd);
 }
 
 nntc_status nntc_slots_commit(int fd, const nntc_checkpoint_slot *next) {

@@ -205,6 +205,16 @@ TEST_F(Destinations, ARunThatIsKilledAgainAndAgainEndsAsAnUnbrokenOne) {
   EXPECT_EQ(last.Weights(), unbroken.Weights());
 }
 
+TEST_F(Destinations, AFirstRecordThatAPowerCutLeftBlankIsNoCheckpoint) {
+  const Descriptor file(folder_.Write("run", std::string(40, '\0')));
+  Model model = OverBase();
+  bool found = true;
+  ASSERT_OK(ResumeFrom(model, nntc_file_in_descriptor(file, 0, -1), &found));
+  EXPECT_FALSE(found);
+  ASSERT_OK(CheckpointTo(model, nntc_to_descriptor(file)));
+  EXPECT_OK(ResumeFrom(model, nntc_file_in_descriptor(file, 0, -1)));
+}
+
 TEST_F(Destinations, OnlyAMissingCheckpointIsNotFound) {
   Model model = OverBase();
   bool found = true;

@@ -1,9 +1,12 @@
 /* What is swept. A scenario that trains begins by loading, so that it can start over on an inconsistent model. */
+#include <fcntl.h>
 #include <nntrainer.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
+#include "injection.h"
 #include "sweep.h"
 
 #define START "start.safetensors"
@@ -169,11 +172,38 @@ static void a_resumed_run_outlasts_every_failure(void) {
       "Model.keep_best=true Model.pull_to_base=1 Optimizer.moment_dtype=qint8 Model.epochs=2 "
       "Model.cache_features=false Model.checkpoint_path=" THIRD_OUTPUT;
   fill_folder();
+  save_trained("", START, NULL);
   nntc_model *model = compiled(changes, NNTC_TRAINING);
+  OK(load(model, START));
   OK(nntc_model_train_steps(model, 3, NULL, NULL));
   OK(nntc_model_save_checkpoint(model, "checkpoint"));
   nntc_model_destroy(model);
   sweep((scenario){resume, changes});
+}
+
+/* Writes that no sync separates may reach the disk in any order, and those of a killed process may still be waiting. So
+ * a power cut is safe only with a sync before the checkpoint, before its record, and before the old one is cut off. */
+static void a_descriptors_checkpoint_is_synced_between_its_stages(void) {
+  fill_folder();
+  nntc_model *model = compiled("", NNTC_TRAINING);
+  const nntc_destination to = nntc_to_descriptor(open("slots", O_RDWR | O_CREAT, 0600));
+  char order[16] = "";
+  OK(nntc_model_save_checkpoint_to(model, &to));
+  for (long calls = 0, count = 0;; calls++) {
+    fault plan = {OF_FILES, calls};
+    inject(&plan);
+    (void)nntc_model_save_checkpoint_to(model, &to);
+    inject(NULL);
+    if (!plan.call) break;
+    const int stage = !strcmp(plan.call, "fsync")         ? 's'
+                      : !strcmp(plan.call, "pwrite64")    ? 'w'
+                      : !strcmp(plan.call, "ftruncate64") ? 't'
+                                                          : 0;
+    if (stage && count < 15 && (!count || order[count - 1] != stage)) order[count++] = (char)stage;
+  }
+  CHECK(strcmp(order, "swswst") == 0);
+  close(to.fd);
+  nntc_model_destroy(model);
 }
 
 static void load_and_train(nntc_model *model) {
@@ -362,6 +392,7 @@ const test_case sweep_cases[] = {CASE(a_whole_run_outlasts_every_failure),
                                  CASE(a_base_and_what_was_trained_outlast_every_failure),
                                  CASE(mapped_weights_and_entries_outlast_every_failure),
                                  CASE(a_resumed_run_outlasts_every_failure),
+                                 CASE(a_descriptors_checkpoint_is_synced_between_its_stages),
                                  CASE(paging_outlasts_every_failure),
                                  CASE(the_best_weights_in_a_file_outlast_every_failure),
                                  CASE(cached_features_outlast_every_failure),
