@@ -273,6 +273,25 @@ TEST(Federated, AModelForInferenceTakesTheServersWeights) {
   EXPECT_THAT(device.Predict(inputs)[0], Pointwise(FloatNear(1e-5F), server.Predict(inputs)[0]));
 }
 
+// The checksum of each frozen weight is kept between calls.
+TEST(Federated, AFrozenWeightThatChangesIsNoticedAtEveryCall) {
+  Model server = InRound(kHeadOnly);
+  const std::string delta = TrainedDelta(kHeadOnly);
+  const NamedArrays before = server.Weights();
+  AddTo(server, "conv.bias", {1});
+  EXPECT_NE(Apply(server, {delta}), NNTC_OK);
+  server.SetWeights(before);
+  ASSERT_OK(Apply(server, {delta}));
+
+  Model client = InRound(kHeadOnly);
+  client.Set("[Model] train=head,conv");
+  client.RandomStep(4, 1);
+  client.Set("[Model] train=head");
+  ASSERT_OK(nntc_model_begin_round(client));
+  client.RandomStep(4, 2);
+  EXPECT_FAILS(Apply(InRound(kHeadOnly), {Take(client)}), NNTC_BAD_DATA, "other frozen weights");
+}
+
 TEST(Federated, MisuseIsNamed) {
   Model model = Compiled(kNetwork);
   size_t bytes = 0;

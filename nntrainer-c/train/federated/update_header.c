@@ -39,6 +39,7 @@ nntc_status nntc_frozen_base_checksum(const nntc_compiled_model *model, int64_t 
     if (!parameter->frozen || parameter->spec->role == NNTC_ROLE_OPTIMIZER_STATE || parameter->spec->is_range) continue;
     nntc_weight_checksum origin;
     NNTC_TRY_IN(nntc_origin_of(parameter, &origin), "'%s'", parameter->name);
+    parameter->origin = origin; /* It stays known until the weight changes, so the next call reads no values. */
     hash = nntc_random_bits(hash, origin.values);
   }
   *checksum = shorten(hash);
