@@ -145,6 +145,8 @@ nntc_status nntc_encode_stream(const nntc_tensor *target, nntc_source source, co
     dtype->decode(dtype->user_data, codes, bytes, padded);
     nntc_codes_to_values(target, first, count, codes);
     nntc_add_distortion(distortion, values, codes, count);
+    /* This is how a registered dtype, whose functions have no status, keeps a save from replacing a good file. */
+    if (isnan(distortion->noise)) return NNTC_FAIL(NNTC_BAD_DATA, "%s decodes finite values as NaN", dtype->name);
   }
   return NNTC_OK;
 }

@@ -195,6 +195,28 @@ TEST_F(Registered, DtypesWorkInModels) {
   }
 }
 
+TEST_F(Registered, ADtypeThatDecodesNanFailsAStepAndASave) {
+  bool is_broken = false;
+  nntc_dtype_descriptor dtype = Triples("brittle", "affine", -100);
+  dtype.user_data = &is_broken;
+  dtype.decode = [](void *is_broken, float *codes, const void *bytes, int64_t count) {
+    DecodeTriples(nullptr, codes, bytes, count);
+    if (*static_cast<bool *>(is_broken)) std::fill_n(codes, count, NAN);
+  };
+  ASSERT_OK(nntc_context_add_dtype(context, &dtype));
+  const std::string words =
+      "[Model] batch_size=2 loss=mse [Optimizer] type=sgd [head] type=fully_connected input_shape=4 unit=30 "
+      "[fc] type=fully_connected unit=7 activation=relu trainable=false ";
+  Model held = Compiled(words + "weight_dtype=brittle", NNTC_TRAINING, context);
+  Model plain = Compiled(words, NNTC_TRAINING, context);
+  held.RandomStep(2, 1);
+  is_broken = true;
+  EXPECT_EQ(held.TryStep(held.RandomBatch(NNTC_PORT_INPUT, 2, 1), held.RandomBatch(NNTC_PORT_LABEL, 2, 1)),
+            NNTC_NOT_FINITE);
+  EXPECT_FAILS(nntc_model_save_weights(plain, path.c_str(), "brittle", 0), NNTC_BAD_DATA, "as NaN");
+  EXPECT_EQ(folder.Names(), Strings{});
+}
+
 TEST_F(Registered, FaultyDescriptorsAreRefused) {
   const std::pair<nntc_dtype_descriptor, std::string> cases[] = {
       {Triples("QINT8", nullptr), "already"},

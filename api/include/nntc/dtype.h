@@ -4,7 +4,8 @@
  *     values  <- quantizer, with a group's scales ->  codes  <- dtype ->  bytes
  *
  * Codes are whole numbers, passed as floats. A dtype with no quantizer goes straight between values and bytes.
- * Descriptors are copied. Their functions may be called from several threads at once. */
+ * Descriptors are copied. Their functions may be called from several threads at once. They have no status,
+ * but a step or a save that decodes NaN fails. */
 #ifndef NNTC_DTYPE_H
 #define NNTC_DTYPE_H
 
