@@ -102,9 +102,9 @@ static nntc_status edit_with_generator(nntc_model *model, section_edit edit, nnt
 
 nntc_status nntc_model_set(nntc_model *model, const char *section, const char *key, const char *value) {
   NNTC_REQUIRE_GIVEN(model);
-  NNTC_REQUIRE_GIVEN(section);
   NNTC_REQUIRE_GIVEN(key);
   NNTC_ENTER(model);
+  if (!section) section = nntc_section_for_key(&model->document, key);
   const bool sets_patterns =
       nntc_same_name(section, NNTC_MODEL_SECTION) && (nntc_same_name(key, "train") || nntc_same_name(key, "freeze"));
   if (nntc_compiled(model) && sets_patterns) {

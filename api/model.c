@@ -87,14 +87,14 @@ static nntc_status compile(nntc_model *model, nntc_mode mode, nntc_shape_sources
   return NNTC_OK;
 }
 
-/* A network that came without keys trains in batches of 16, unless it only works at the size that it was exported with.
+/* A network that came without keys has a default batch size, unless it only works at the one that it was exported with.
  */
 static nntc_status compile_first(nntc_model *model, nntc_mode mode, nntc_shape_sources *shapes) {
   nntc_document *document = &model->document;
   if (mode != NNTC_TRAINING || !document->is_bare_network || nntc_model_get(model, NNTC_MODEL_SECTION, "batch_size")) {
     return compile(model, mode, shapes);
   }
-  NNTC_TRY(nntc_document_set(document, NNTC_MODEL_SECTION, "batch_size", "16"));
+  NNTC_TRY(nntc_document_set(document, NNTC_MODEL_SECTION, "batch_size", NNTC_IMPORTED_BATCH_SIZE));
   const nntc_status status = compile(model, mode, shapes);
   if (status == NNTC_OK) return NNTC_OK;
   NNTC_TRY(nntc_document_set(document, NNTC_MODEL_SECTION, "batch_size", NULL));

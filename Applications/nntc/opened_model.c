@@ -132,8 +132,6 @@ static bool takes_default(nntc_model *model, const char *key, const char *value)
   return !is_ini_file(model) && imports_network(model) && (!present || strcmp(present, value) == 0);
 }
 
-static const char default_batch_size[] = "16";
-
 static bool is_stated(const arguments *args, option which, const char *setting) {
   for (size_t i = 0; i < args->of[OPTION_SET].count; i++) {
     if (strncasecmp(args->of[OPTION_SET].items[i], setting, strlen(setting)) == 0) return true;
@@ -150,7 +148,7 @@ bool exports_bundle(const arguments *args) {
 
 static bool has_default_batch_size(const arguments *args, nntc_model *model) {
   if (!(args->command->accepted & BIT(OPTION_BATCH_SIZE)) || exports_bundle(args)) return false;
-  return takes_default(model, "batch_size", default_batch_size) &&
+  return takes_default(model, "batch_size", NNTC_IMPORTED_BATCH_SIZE) &&
          !is_stated(args, OPTION_BATCH_SIZE, "Model.batch_size=");
 }
 
@@ -180,7 +178,8 @@ static nntc_status apply_options(const arguments *args, nntc_model *model) {
                           [OPTION_EPOCHS] = {"Model", "epochs"},
                           [OPTION_BATCH_SIZE] = {"Model", "batch_size"},
                           [OPTION_TRAIN] = {"Model", "train"},
-                          [OPTION_OPTIMIZER] = {"Optimizer", "type"}};
+                          [OPTION_OPTIMIZER] = {"Optimizer", "type"},
+                          [OPTION_LEARNING_RATE] = {NULL, "learning_rate"}};
   const values *settings = &args->of[OPTION_SET];
   TRY(set_dataset(args, model, args->command->tests ? "test_set" : "train_set", args->of[OPTION_DATA],
                   args->of[OPTION_LABELS]));
@@ -192,12 +191,7 @@ static nntc_status apply_options(const arguments *args, nntc_model *model) {
     if (!keys[which].key || !has_option(args, which)) continue;
     TRY(nntc_model_set(model, keys[which].section, keys[which].key, option_text(args, which)));
   }
-  if (has_option(args, OPTION_LEARNING_RATE)) {
-    const bool is_scheduled = nntc_model_get(model, "LearningRateScheduler", "learning_rate") != NULL;
-    TRY(nntc_model_set(model, is_scheduled ? "LearningRateScheduler" : "Optimizer", "learning_rate",
-                       option_text(args, OPTION_LEARNING_RATE)));
-  }
-  if (has_default_batch_size(args, model)) TRY(nntc_model_set(model, "Model", "batch_size", default_batch_size));
+  if (has_default_batch_size(args, model)) TRY(nntc_model_set(model, "Model", "batch_size", NNTC_IMPORTED_BATCH_SIZE));
   if (has_default_loss(args, model)) TRY(nntc_model_set(model, "Model", "loss", "cross"));
   if (!has_option(args, OPTION_FLOAT_ISLANDS)) return NNTC_OK;
   return nntc_model_set(model, "Model", "float_islands", "true");
@@ -220,7 +214,7 @@ static nntc_status compile_at_some_batch_size(const arguments *args, nntc_model 
   if (status != NNTC_BAD_MODEL || !has_default_batch_size(args, model)) return status;
   TRY(nntc_model_set(model, "Model", "batch_size", NULL));
   if (nntc_model_compile_for_weights(model, mode, weights.items, weights.count) == NNTC_OK) return NNTC_OK;
-  TRY(nntc_model_set(model, "Model", "batch_size", default_batch_size));
+  TRY(nntc_model_set(model, "Model", "batch_size", NNTC_IMPORTED_BATCH_SIZE));
   return nntc_model_compile_for_weights(model, mode, weights.items, weights.count); /* This restores the message. */
 }
 

@@ -18,6 +18,13 @@ bool nntc_is_hyperparameter(const char *section, const char *key) {
          nntc_same_name(key, "min_learning_rate");
 }
 
+const char *nntc_section_for_key(const nntc_document *document, const char *key) {
+  if (!nntc_is_hyperparameter(NNTC_SCHEDULE_SECTION, key)) return NNTC_MODEL_SECTION;
+  const nntc_section *schedule = nntc_document_find(document, NNTC_SCHEDULE_SECTION);
+  const bool is_scheduled = schedule && (nntc_section_find(schedule, key) || !nntc_same_name(key, "learning_rate"));
+  return is_scheduled ? NNTC_SCHEDULE_SECTION : NNTC_OPTIMIZER_SECTION;
+}
+
 /* Other held-out samples would be ones that the weights have been trained on, so they change only before any step. */
 static void set_seed(nntc_trainer *trainer, int64_t seed) {
   nntc_store *store = trainer->model->store;

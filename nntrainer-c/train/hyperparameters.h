@@ -10,4 +10,7 @@ bool nntc_is_hyperparameter(const char *section, const char *key);
 nntc_status nntc_trainer_set_hyperparameter(nntc_trainer *trainer, nntc_document *document, const char *section,
                                             const char *key, const char *value);
 
+/* The section for a key that is given without one: for a rate, the one that holds it, and otherwise [Model]. */
+const char *nntc_section_for_key(const nntc_document *document, const char *key);
+
 #endif

@@ -35,9 +35,11 @@ TEST(LearningRate, ChangesFromTheProgressCallbackWhateverTheSchedule) {
       {"learning_rate=0.5 learning_rate_for=fc.*:0.25", "Optimizer", "learning_rate", "0.125", 0.5f * 0.5f},
   };
   for (const auto &c : cases) {
-    Model model = WithOneSample(c.words);
+    Model model = WithOneSample(c.words), unnamed = WithOneSample(c.words);
     ASSERT_OK(model.Train(
         [&](const nntc_progress &) { return nntc_model_set(model, c.section, c.key, c.value) == NNTC_OK; }));
+    ASSERT_OK(nntc_model_set(unnamed, nullptr, c.key, c.value));
+    EXPECT_STREQ(nntc_model_get(unnamed, c.section, c.key), c.value);
     EXPECT_FLOAT_EQ(TheWeight(model), 0.5f * c.factors) << c.words;
     EXPECT_STREQ(nntc_model_get(model, c.section, c.key), c.value);
   }

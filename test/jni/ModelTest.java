@@ -168,7 +168,7 @@ final class ModelTest extends Checks {
       fails(
           Status.IO_ERROR, "n\u00f6ne\ud83d\ude00.ini", () -> empty.readIni(Source.path("n\u00f6ne\ud83d\ude00.ini")));
       fails(Status.BAD_CALL, "not compiled", () -> answers(empty));
-      fails(Status.BAD_CALL, "", () -> empty.set(null, "type", "input"));
+      fails(Status.BAD_CALL, "", () -> empty.set("in", null, "input"));
       fails(Status.BAD_MODEL, "dense",
           () -> empty.set("Model", "loss", "mse").set("a", "type", "dense").compile(Mode.TRAINING));
       fails(Status.BAD_DATA, "is nan", () -> model.trainBatch(1, floats(Float.NaN, 0), Y));

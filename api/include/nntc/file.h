@@ -67,11 +67,14 @@ static inline nntc_file nntc_file_in_callback(const nntc_reader *reader, int64_t
   return file;
 }
 
+/* The batch_size that a network without keys trains at, as nntc_model_set takes it. */
+#define NNTC_IMPORTED_BATCH_SIZE "16"
+
 /* Fills an empty model from a model file of any kind: INI, ONNX, GGUF, a Hugging Face folder or a bundle. A bundle
  * brings its sections, weights and preprocessing, and refers to no other file. A network of another format becomes the
- * section [net], beside an empty [Model] and [Optimizer], and brings its weights; without a batch_size it trains in
- * batches of 16. Those are read when they are first needed, so the model keeps a copy of a buffer or of what a callback
- * gives, or a duplicate of a descriptor. Only a file at a path can have external data. */
+ * section [net], beside an empty [Model] and [Optimizer], and brings its weights. Those are read when they are first
+ * needed, so the model keeps a copy of a buffer or of what a callback gives, or a duplicate of a descriptor. Only a
+ * file at a path can have external data. */
 NNTC_API nntc_status nntc_model_read(nntc_model *model, const nntc_file *file);
 
 /* Reads an INI file as nntc_model_read_ini does. Without a path, the relative paths in the text start from the working

@@ -24,15 +24,13 @@ def get_key(model: ctypes.c_void_p, section: str, key: str) -> str | None:
     return None if value is None else decode(value)
 
 
-def set_keys(model: ctypes.c_void_p, section: str, keys: Mapping[str, Value]) -> None:
-    """None removes a key."""
+def set_keys(model: ctypes.c_void_p, section: str | None, keys: Mapping[str, Value]) -> None:
+    """A value of None removes a key. Without a section, the library chooses it."""
     if not isinstance(keys, Mapping):
         raise Error(f"[{section}] takes a dict of keys, not {keys!r:.80}")
     for key, value in keys.items():
-        name = encode(key)
-        check(
-            lib.model_set(model, encode(section), name, encode_optional(None if value is None else _text(key, value)))
-        )
+        name, text = encode(key), None if value is None else _text(key, value)
+        check(lib.model_set(model, encode_optional(section), name, encode_optional(text)))
 
 
 def _text(key: str, value: object) -> str:

@@ -29,8 +29,6 @@ from nntc._weights import get_weight, set_weights, trained_shapes, weight_shapes
 
 Inputs: TypeAlias = Frame | Sequence[Any] | Mapping[str, Any] | Arrays  # Frames may stand in for any array.
 
-_RATE_KEYS = ("learning_rate", "max_learning_rate", "min_learning_rate")
-
 
 @dataclass(frozen=True)
 class Plan:
@@ -93,10 +91,7 @@ class Model:
             if optimizer is not None:
                 set_keys(model, "Optimizer", {"type": optimizer} if isinstance(optimizer, str) else optimizer)
             if learning_rate is not None:
-                is_scheduled = get_key(model, "LearningRateScheduler", "learning_rate") is not None
-                set_keys(
-                    model, "LearningRateScheduler" if is_scheduled else "Optimizer", {"learning_rate": learning_rate}
-                )
+                set_keys(model, None, {"learning_rate": learning_rate})
             if training and get_key(model, "Optimizer", "type") is None:
                 set_keys(model, "Optimizer", {"type": "adam"})
             check(lib.model_compile(model, c.TRAINING if training else c.INFERENCE))
@@ -157,10 +152,7 @@ class Model:
     def set(self, **keys: Value) -> None:
         """Changes the learning rate, or [Model] keys that a compiled model takes, such as batch_size and seed."""
         with self._handle.use() as model:
-            has_schedule = get_key(model, "LearningRateScheduler", "type") is not None
-            rate_section = "LearningRateScheduler" if has_schedule else "Optimizer"
-            for key, value in keys.items():
-                set_keys(model, rate_section if key in _RATE_KEYS else "Model", {key: value})
+            set_keys(model, None, keys)
             if "epochs" in keys:
                 self._epochs = _epochs_key(model)
 
@@ -346,7 +338,8 @@ class Model:
     def resume(self, path: Source, *, missing_ok: bool = False) -> bool:
         """Restores a checkpoint. The next `fit` goes on until `epochs` are done in all.
 
-        With `missing_ok`, it returns False if the file is missing or holds no finished checkpoint yet.
+        From a path it finds its frozen base too. With `missing_ok`, it returns False if the file is missing or holds
+        no finished checkpoint yet.
         """
         source, found = Sources(path), ctypes.c_bool(True)
         with self._handle.use() as model:

@@ -49,8 +49,8 @@ class ModelSource:
                 optimizer[key] = value
             else:
                 sections.setdefault(section, {})[key] = value
-        schedule = next((keys for name, keys in sections.items() if name.lower() == "learningratescheduler"), {})
-        if "learning_rate" not in schedule:  # As an argument, the rate also replaces that of the file's schedule.
+        # As an argument, the rate replaces the file's wherever that is. It must not replace one that is set here.
+        if not any("learning_rate" in keys for keys in sections.values()):
             keywords.setdefault("learning_rate", optimizer.pop("learning_rate", None))
         keywords.setdefault("optimizer", optimizer)
         path = option(context, "model-path", self.path)
