@@ -160,9 +160,9 @@ static jint check_update(JNIEnv *env, jclass self, jlong model, jint kind, jobje
   return NNTC_OK;
 }
 
-static jint open_weight_file(JNIEnv *env, jclass self, jobject path, jobject fields) {
+static jint open_weight_file(JNIEnv *env, jclass self, jlong context, jobject path, jobject fields) {
   nntc_weight_file *file;
-  const nntc_status status = nntc_weight_file_open(NULL, address(env, path), &file);
+  const nntc_status status = nntc_weight_file_open(pointer(context), address(env, path), &file);
   if (status != NNTC_OK) return status;
   const nntc_weight_file_info *info = nntc_weight_file_describe(file);
   PUT(format_version);
@@ -216,7 +216,7 @@ const JNINativeMethod nntc_java_file_methods[] = {
     {"takeUpdate", "(JI" TEXT "J" BUFFER "I" FIELDS ")I", (void *)take_update},
     {"applyUpdates", "(JI" FILES ")I", (void *)apply_updates},
     {"checkUpdate", "(JI" FILES FIELDS ")I", (void *)check_update},
-    {"openWeightFile", "(" TEXT FIELDS ")I", (void *)open_weight_file},
+    {"openWeightFile", "(J" TEXT FIELDS ")I", (void *)open_weight_file},
     {"closeWeightFile", "(J)V", (void *)close_weight_file},
     {"storedTensor", "(JI" FIELDS ")Z", (void *)stored_tensor},
     {"readStoredTensor", "(J" TEXT FIELDS ")I", (void *)read_stored_tensor},

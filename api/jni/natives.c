@@ -1,12 +1,15 @@
 /* Loads the binding, and carries values between C and Java. */
 #include "api/jni/natives.h"
 
+#include <pthread.h>
+#include <signal.h>
 #include <string.h>
 
 /* Set once, as the library loads. Android's keep rules must name each class and method that is looked up here. */
 static JavaVM *java_vm;
 static jclass fields_class;
-static jmethodID new_fields, put_integer, put_real, put_text, put_address, put_integers, call;
+static jmethodID new_fields, put_integer, put_real, put_text, put_address, put_integers, call, call_codec;
+static pthread_key_t attached; /* It is set in the threads that were attached here. */
 
 void *nntc_java_allocate(size_t count, size_t bytes) { return calloc(count + 1, bytes); }
 
@@ -82,7 +85,7 @@ void nntc_java_put_shape(JNIEnv *env, jobject fields, const char *name, nntc_sha
   (*env)->DeleteLocalRef(env, sizes);
 }
 
-/* Callbacks come on the thread that called the model. */
+/* All callbacks but those of dtypes come on the thread that called the model. */
 jobject nntc_java_begin_callback(JNIEnv **env) {
   if ((*java_vm)->GetEnv(java_vm, (void **)env, JNI_VERSION_1_6) != JNI_OK || (**env)->ExceptionCheck(*env)) {
     return NULL;
@@ -96,6 +99,39 @@ jlong nntc_java_call(JNIEnv *env, void *callback, jobject fields) {
   const bool has_thrown = (*env)->ExceptionCheck(env);
   (*env)->DeleteLocalRef(env, fields);
   return has_thrown ? 0 : result;
+}
+
+static void detach(void *unused) { (*java_vm)->DetachCurrentThread(java_vm); }
+
+/* The library's threads are attached as daemons, so that they do not keep the JVM from exiting, until they end. They
+ * block all signals, but a JVM needs those of faults for its null checks and safepoints. */
+static JNIEnv *enter_java(void) {
+  JNIEnv *env = NULL;
+  if ((*java_vm)->GetEnv(java_vm, (void **)&env, JNI_VERSION_1_6) == JNI_OK) return env;
+  static const int faults[] = {SIGSEGV, SIGBUS, SIGFPE, SIGILL, SIGTRAP};
+  sigset_t needed;
+  sigemptyset(&needed);
+  for (size_t i = 0; i < sizeof faults / sizeof *faults; i++) sigaddset(&needed, faults[i]);
+  pthread_sigmask(SIG_UNBLOCK, &needed, NULL);
+  JavaVMAttachArgs arguments = {JNI_VERSION_1_6, "nntc worker"};
+  if ((*java_vm)->AttachCurrentThreadAsDaemon(java_vm, (void *)&env, &arguments) != JNI_OK) return NULL;
+  if (pthread_setspecific(attached, env) == 0) return env;
+  detach(NULL);
+  return NULL;
+}
+
+bool nntc_java_call_codec(jobject codec, int function, void *output, int64_t output_bytes, void *input,
+                          int64_t input_bytes) {
+  JNIEnv *env = enter_java();
+  if (!env || (*env)->ExceptionCheck(env)) return false;
+  jobject first = (*env)->NewDirectByteBuffer(env, output, output_bytes);
+  jobject second = first ? (*env)->NewDirectByteBuffer(env, input, input_bytes) : NULL;
+  const bool is_done = second && (*env)->CallBooleanMethod(env, codec, call_codec, function, first, second);
+  const bool has_thrown = (*env)->ExceptionCheck(env);
+  (*env)->ExceptionClear(env); /* No Java code waits for it on a worker. */
+  (*env)->DeleteLocalRef(env, first);
+  (*env)->DeleteLocalRef(env, second);
+  return is_done && !has_thrown;
 }
 
 static jbyteArray last_error(JNIEnv *env, jclass self) { return nntc_java_bytes(env, nntc_last_error()); }
@@ -159,6 +195,7 @@ static bool find_methods(JNIEnv *env) {
       {&put_address, "nntc/Fields", "putAddress", "(Ljava/lang/String;J)V"},
       {&put_integers, "nntc/Fields", "putIntegers", "(Ljava/lang/String;[J)V"},
       {&call, "nntc/Callback", "call", "(" FIELDS ")J"},
+      {&call_codec, "nntc/Codec", "call", "(ILjava/nio/ByteBuffer;Ljava/nio/ByteBuffer;)Z"},
   };
   for (size_t i = 0; i < sizeof wanted / sizeof *wanted; i++) {
     jclass owner = (*env)->FindClass(env, wanted[i].owner);
@@ -174,6 +211,7 @@ static bool register_methods(JNIEnv *env) {
       methods,
       nntc_java_description_methods,
       nntc_java_descriptor_methods,
+      nntc_java_dtype_methods,
       nntc_java_file_methods,
       nntc_java_generation_methods,
       nntc_java_integer_methods,
@@ -195,5 +233,6 @@ JNIEXPORT jint JNI_OnLoad(JavaVM *vm, void *reserved) {
   JNIEnv *env;
   java_vm = vm;
   if ((*vm)->GetEnv(vm, (void **)&env, JNI_VERSION_1_6) != JNI_OK) return JNI_ERR;
+  if (pthread_key_create(&attached, detach) != 0) return JNI_ERR;
   return find_methods(env) && register_methods(env) ? JNI_VERSION_1_6 : JNI_ERR;
 }

@@ -21,9 +21,9 @@ enum { OUT_OF_MEMORY = -1 };
 #define DESTINATION TEXT "IJ"
 
 /* Each list ends with an empty row. */
-extern const JNINativeMethod nntc_java_description_methods[], nntc_java_descriptor_methods[], nntc_java_file_methods[],
-    nntc_java_generation_methods[], nntc_java_integer_methods[], nntc_java_layer_methods[], nntc_java_model_methods[],
-    nntc_java_run_methods[], nntc_java_tensor_methods[];
+extern const JNINativeMethod nntc_java_description_methods[], nntc_java_descriptor_methods[], nntc_java_dtype_methods[],
+    nntc_java_file_methods[], nntc_java_generation_methods[], nntc_java_integer_methods[], nntc_java_layer_methods[],
+    nntc_java_model_methods[], nntc_java_run_methods[], nntc_java_tensor_methods[];
 
 static inline void *pointer(jlong number) { return (void *)(intptr_t)number; } /* NOLINT(performance-no-int-to-ptr) */
 
@@ -81,5 +81,9 @@ static inline jint put_made(JNIEnv *env, jobject fields, nntc_status status, con
  * cannot be entered. */
 jobject nntc_java_begin_callback(JNIEnv **env);
 jlong nntc_java_call(JNIEnv *env, void *callback, jobject fields);
+
+/* Calls an nntc.Codec with two buffers, on any thread, and returns whether that has succeeded. */
+bool nntc_java_call_codec(jobject codec, int function, void *output, int64_t output_bytes, void *input,
+                          int64_t input_bytes);
 
 #endif

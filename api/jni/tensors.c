@@ -2,14 +2,14 @@
 #include "api/jni/natives.h"
 
 /* Without memory, the library allocates it. */
-static jint create(JNIEnv *env, jclass self, jobject dtype, jlongArray sizes, jint layout, jobject memory, jint bytes,
-                   jobject fields) {
+static jint create(JNIEnv *env, jclass self, jlong context, jobject dtype, jlongArray sizes, jint layout,
+                   jobject memory, jint bytes, jobject fields) {
   const nntc_shape shape = nntc_java_shape(env, sizes);
   const char *name = address(env, dtype);
   nntc_tensor *tensor;
-  const nntc_status status =
-      memory ? nntc_tensor_wrap(NULL, name, &shape, (nntc_layout)layout, address(env, memory), (size_t)bytes, &tensor)
-             : nntc_tensor_create(NULL, name, &shape, (nntc_layout)layout, &tensor);
+  const nntc_status status = memory ? nntc_tensor_wrap(pointer(context), name, &shape, (nntc_layout)layout,
+                                                       address(env, memory), (size_t)bytes, &tensor)
+                                    : nntc_tensor_create(pointer(context), name, &shape, (nntc_layout)layout, &tensor);
   return put_made(env, fields, status, tensor);
 }
 
@@ -143,9 +143,9 @@ static jint matmul(JNIEnv *env, jclass self, jlong result, jlong a, jlong b) {
   return nntc_tensor_matmul(pointer(result), pointer(a), pointer(b));
 }
 
-static jint create_pool(JNIEnv *env, jclass self, jobject fields) {
+static jint create_pool(JNIEnv *env, jclass self, jlong context, jobject fields) {
   nntc_tensor_pool *pool;
-  const nntc_status status = nntc_tensor_pool_create(NULL, &pool);
+  const nntc_status status = nntc_tensor_pool_create(pointer(context), &pool);
   return put_made(env, fields, status, pool);
 }
 
@@ -170,7 +170,7 @@ static jint plan_pool(JNIEnv *env, jclass self, jlong pool, jobject fields) {
 static jint allocate_pool(JNIEnv *env, jclass self, jlong pool) { return nntc_tensor_pool_allocate(pointer(pool)); }
 
 const JNINativeMethod nntc_java_tensor_methods[] = {
-    {"createTensor", "(" TEXT "[JI" BUFFER "I" FIELDS ")I", (void *)create},
+    {"createTensor", "(J" TEXT "[JI" BUFFER "I" FIELDS ")I", (void *)create},
     {"destroyTensor", "(J)V", (void *)destroy},
     {"describeTensor", "(J" FIELDS ")V", (void *)describe},
     {"view", "(JJ[J" FIELDS ")I", (void *)view},
@@ -194,7 +194,7 @@ const JNINativeMethod nntc_java_tensor_methods[] = {
     {"reduce", "(JIJ)I", (void *)reduce},
     {"argmax", "(JI" BUFFER "I)I", (void *)argmax},
     {"matmul", "(JJJ)I", (void *)matmul},
-    {"createPool", "(" FIELDS ")I", (void *)create_pool},
+    {"createPool", "(J" FIELDS ")I", (void *)create_pool},
     {"destroyPool", "(J)V", (void *)destroy_pool},
     {"request", "(J" TEXT "[JIII" FIELDS ")I", (void *)request},
     {"planPool", "(J" FIELDS ")I", (void *)plan_pool},

@@ -8,8 +8,11 @@ import java.lang.reflect.Field;
 import java.nio.FloatBuffer;
 import java.nio.file.Files;
 import java.nio.file.Path;
+import java.util.ArrayList;
 import java.util.List;
 import java.util.Map;
+import java.util.concurrent.FutureTask;
+import java.util.concurrent.TimeUnit;
 import nntc.Description;
 import nntc.Destination;
 import nntc.Federated;
@@ -18,6 +21,7 @@ import nntc.Info;
 import nntc.Model;
 import nntc.Model.Mode;
 import nntc.Model.Split;
+import nntc.NntcException;
 import nntc.NntcException.Status;
 import nntc.Quantization;
 import nntc.Source;
@@ -147,6 +151,43 @@ final class FilesTest extends Checks {
       equal(predictor.entries().get(0).storage, Info.Entry.Storage.MAPPED);
       equal(answers(predictor), expected);
     }
+  }
+
+  /** Each of three threads takes from the next one's model, and then from the last, at times from a listener. */
+  static void testModelsShareInEveryDirectionAtOnce() throws Exception {
+    Model[] models = {xor(), xor(), xor()};
+    List<FutureTask<Object>> tasks = new ArrayList<>();
+    for (int i = 0; i < models.length; i++) {
+      Model own = models[i], next = models[(i + 1) % 3], last = models[(i + 2) % 3];
+      own.set(null, "epochs", "100000");
+      tasks.add(new FutureTask<>(() -> {
+        for (int round = 0; round < 200; round++) {
+          Model other = round < 100 ? next : last;
+          shareUnlessTraining(own, other);
+          shareUnlessTraining(other, own);
+          own.trainSteps(1, step -> shareUnlessTraining(other, own));
+        }
+        return null;
+      }));
+    }
+    for (FutureTask<Object> task : tasks) {
+      Thread thread = new Thread(task);
+      thread.setDaemon(true);
+      thread.start();
+    }
+    for (FutureTask<Object> task : tasks) task.get(2, TimeUnit.MINUTES); // Only a deadlock takes that long.
+    models[0].shareWeights(models[1]);
+    equal(answers(models[0]), answers(models[1]));
+    for (Model model : models) model.close();
+  }
+
+  private static boolean shareUnlessTraining(Model model, Model from) {
+    try {
+      model.shareWeights(from);
+    } catch (NntcException e) {
+      expect(e.getMessage().contains("the model is training"));
+    }
+    return true;
   }
 
   static void testEntriesCopyAModel() {

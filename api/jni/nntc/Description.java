@@ -76,14 +76,13 @@ public final class Description {
 
   /** It refuses a generator's section, since a generator serves one model. */
   public void copySection(String name, Model from, String fromName) {
-    synchronized (from) {
-      synchronized (model) {
-        if ("generator".equalsIgnoreCase(from.description().get(fromName, "type"))) {
-          throw new IllegalArgumentException("[" + fromName + "] has a generator; give it to setGenerator instead");
-        }
-        model.check(Native.copySection(model.open(), Native.text(name), from.open(), Native.text(fromName)));
+    NativeModel.withBoth(from, model, () -> {
+      if ("generator".equalsIgnoreCase(
+              Native.string(Native.get(from.open(), Native.text(fromName), Native.text("type"))))) {
+        throw new IllegalArgumentException("[" + fromName + "] has a generator; give it to setGenerator instead");
       }
-    }
+      model.check(Native.copySection(model.open(), Native.text(name), from.open(), Native.text(fromName)));
+    });
   }
 
   public void writeIni(String path) {

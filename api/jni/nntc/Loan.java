@@ -4,12 +4,15 @@ import java.io.FileDescriptor;
 import java.io.IOException;
 import java.io.UncheckedIOException;
 import java.util.ArrayList;
+import java.util.Collections;
 import java.util.List;
+import java.util.Set;
 
 /** What the library has borrowed, for one call or until it is replaced. It stays valid until this is closed. */
 final class Loan implements AutoCloseable {
   private final List<Object> kept = new ArrayList<>();
   private final List<Runnable> returns = new ArrayList<>();
+  private final List<Context> watched = new ArrayList<>();
 
   /** Keeps the collector from memory that the library reads in place. */
   <T> T keep(T memory) {
@@ -24,7 +27,26 @@ final class Loan implements AutoCloseable {
   }
 
   long use(Tensor tensor) {
-    return use(tensor.handle);
+    long address = use(tensor.handle);
+    tensor.contexts.forEach(this::watch);
+    return address;
+  }
+
+  /** Fails if one of the context's dtypes has failed, now or by the time that this is closed. */
+  void watch(Context context) {
+    context.check();
+    watched.add(context);
+  }
+
+  /** Borrows the context of a model, for its dtypes. Given null, the set is empty. */
+  Set<Context> useDtypesOf(Model model) {
+    if (model == null)
+      return Collections.emptySet();
+    synchronized (model) {
+      use(model.lendContext().handle);
+    }
+    watch(model.context);
+    return Collections.singleton(model.context);
   }
 
   long[] use(Tensor[] tensors) {
@@ -69,5 +91,6 @@ final class Loan implements AutoCloseable {
     returns.forEach(Runnable::run);
     returns.clear();
     kept.clear();
+    watched.forEach(Context::check);
   }
 }

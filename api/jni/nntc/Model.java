@@ -1,13 +1,10 @@
 package nntc;
 
-import java.nio.Buffer;
 import java.nio.ByteBuffer;
 import java.nio.FloatBuffer;
 import java.util.ArrayList;
 import java.util.Collections;
-import java.util.HashMap;
 import java.util.HashSet;
-import java.util.IdentityHashMap;
 import java.util.LinkedHashMap;
 import java.util.List;
 import java.util.Map;
@@ -23,7 +20,7 @@ import java.util.function.IntSupplier;
  * <p>Floats travel in direct buffers of native byte order, one for each port, from the buffer's position, which stays.
  * Maps give them, or tensors, by the ports' names.
  */
-public final class Model implements AutoCloseable {
+public final class Model extends NativeModel implements AutoCloseable {
   public enum Mode { TRAINING, INFERENCE }
 
   public enum Split { TRAIN, VALID, TEST }
@@ -35,41 +32,13 @@ public final class Model implements AutoCloseable {
   private static final FloatBuffer[] NO_BUFFERS = {};
   private static final Tensor[] NO_TENSORS = {};
 
-  final Relay relay = new Relay();
-  private final Handle context;
-  /** What the library holds until it is replaced, by its purpose. */
-  private final Map<String, Loan> loans = new HashMap<>();
-  /** What it holds until the model is closed. */
-  private final Loan lifelongLoan = new Loan();
-  /** The application's memory that weights may lie in. */
-  private final Set<Buffer> weightMemory = Collections.newSetFromMap(new IdentityHashMap<>());
-  /** Keeps cancel and close apart. The handle changes only under both this and the model's own lock. */
-  private final Object lifetime = new Object();
-  private final long contextAddress;
-  private long handle;
-  /** A training that starts after close has cancelled the last would keep it waiting. */
-  private volatile boolean isClosing;
-
   public Model() {
     this(null);
   }
 
   /** The log gets what is worth knowing but is no failure. It must not call the model. */
   public Model(Consumer<String> log) {
-    Fields made = new Fields();
-    check(Native.createContext(made));
-    context = new Handle("model", made, Native::destroyContext);
-    contextAddress = made.address("made");
-    try {
-      if (log != null)
-        check(
-            Native.setLog(contextAddress, listen(lifelongLoan, Callback.Role.LOG, f -> log.accept(f.text("message")))));
-      check(Native.create(contextAddress, made));
-      handle = made.address("made");
-    } finally {
-      if (handle == 0)
-        close();
-    }
+    super(log);
   }
 
   /** The library's version, such as "0.1.0". */
@@ -120,8 +89,9 @@ public final class Model implements AutoCloseable {
   }
 
   /**
-   * A null value removes the key. Between any two steps, and so from a progress listener, a compiled model takes the
-   * learning rate, and [Model] seed, threads, epochs and memory_budget.
+   * A null value removes the key. A null section is [Model], or for a learning rate the one that holds it. Between any
+   * two steps, and so from a progress listener, a compiled model takes the learning rate, and [Model] seed, threads,
+   * epochs and memory_budget.
    */
   public synchronized Model set(String section, String key, String value) {
     check(Native.set(open(), Native.text(section), Native.text(key), Native.text(value)));
@@ -130,9 +100,17 @@ public final class Model implements AutoCloseable {
 
   /** Call it before compiling. */
   public synchronized void addLayerType(LayerType type) {
-    if (Native.plan(openOutsideCallbacks(), null))
-      throw new IllegalStateException("the model is already compiled");
-    check(type.register(contextAddress, relay, lifelongLoan));
+    check(type.register(contextToExtend().address, relay, lifelongLoan));
+  }
+
+  /** Call it before compiling, and before making any tensor, pool or weight file with this model. */
+  public synchronized void addDtype(Dtype dtype) {
+    check(contextToExtend().add(dtype));
+  }
+
+  /** Call it before adding a dtype that names it. */
+  public synchronized void addQuantizer(Quantizer quantizer) {
+    check(contextToExtend().add(quantizer));
   }
 
   /**
@@ -142,7 +120,7 @@ public final class Model implements AutoCloseable {
   public synchronized void setSwapFiles(IntSupplier create) {
     openOutsideCallbacks();
     long callback = create == null ? 0 : lifelongLoan.use(relay, Callback.Role.SERVICE, none -> create.getAsInt() + 1L);
-    check(Native.setSwapFiles(contextAddress, callback));
+    check(Native.setSwapFiles(context.address, callback));
   }
 
   public synchronized void useNntrainerConventions() {
@@ -243,18 +221,16 @@ public final class Model implements AutoCloseable {
    * at both models, so to follow a training, call it from that one's progress listener.
    */
   public void shareWeights(Model from) {
-    synchronized (from) {
-      synchronized (this) {
-        long model = open(), other = from.open();
-        weightMemory.addAll(from.weightMemory);
-        int status = Native.shareWeights(model, other);
-        try {
-          check(status);
-        } finally {
-          from.check(0); // Its callbacks may have run too.
-        }
+    withBoth(from, this, () -> {
+      long model = open(), other = from.open();
+      weightMemory.addAll(from.weightMemory);
+      int status = Native.shareWeights(model, other);
+      try {
+        check(status);
+      } finally {
+        from.check(0); // Its callbacks may have run too.
       }
-    }
+    });
   }
 
   public void saveWeights(String path) {
@@ -523,10 +499,7 @@ public final class Model implements AutoCloseable {
    * paused run. To stop any other before it starts, use a token. After close it does nothing.
    */
   public void cancel() {
-    synchronized (lifetime) {
-      if (handle != 0)
-        Native.cancelModel(handle);
-    }
+    cancelTraining();
   }
 
   public synchronized Info.Run runInfo() {
@@ -542,12 +515,12 @@ public final class Model implements AutoCloseable {
     return Native.runInfo(open(), result) && result.flag("is_finished");
   }
 
-  /** Saves a checkpoint that holds all the weights. */
+  /** A checkpoint leaves out the frozen base, and records its path. */
   public synchronized void saveCheckpoint(String path) {
     check(Native.saveCheckpoint(open(), Native.text(path)));
   }
 
-  /** Leaves out the frozen base. In a descriptor, the last checkpoint stays until the new one is on disk. */
+  /** In a descriptor, the last checkpoint stays until the new one is on disk. */
   public synchronized void saveCheckpoint(Destination to) {
     try (Loan loan = new Loan()) {
       check(Native.saveCheckpointTo(open(), to.text(), to.number(loan), to.callback(loan, relay)));
@@ -671,7 +644,7 @@ public final class Model implements AutoCloseable {
     long model = open();
     Tensor[] inputs = Ports.INPUTS.inOrder(model, named, NO_TENSORS);
     List<Info.Port> ports = outputs();
-    Set<Handle> contexts = new HashSet<>(Collections.singleton(context));
+    Set<Context> contexts = new HashSet<>(Collections.singleton(context));
     if (inputs.length > 0)
       contexts.addAll(inputs[0].contexts);
     Map<String, Tensor> outputs = new LinkedHashMap<>();
@@ -683,9 +656,10 @@ public final class Model implements AutoCloseable {
         output.putAddress("made", made[i]);
         outputs.put(ports.get(i).name, new Tensor(output, contexts, null));
       }
-      if (relay.thrown != null)
-        outputs.values().forEach(Tensor::close);
       check(status);
+    } catch (Throwable e) {
+      outputs.values().forEach(Tensor::close);
+      throw e;
     }
     return outputs;
   }
@@ -703,96 +677,6 @@ public final class Model implements AutoCloseable {
   /** Cancels any training on another thread and waits for it. Closing again does nothing. */
   @Override
   public void close() {
-    if (Thread.holdsLock(this) && relay.role != null) {
-      throw new IllegalStateException("a callback may not close the model");
-    }
-    isClosing = true;
-    cancel();
-    synchronized (this) {
-      synchronized (lifetime) {
-        if (handle != 0) {
-          Native.destroy(handle);
-          Native.setLog(contextAddress, 0); // Tensors may keep the context for longer.
-        }
-        handle = 0;
-      }
-      context.close();
-      loans.values().forEach(Loan::close);
-      lifelongLoan.close();
-      weightMemory.clear();
-    }
-  }
-
-  // The methods below are called with the model's lock.
-
-  static NntcException notCompiled() {
-    return new NntcException(NntcException.Status.BAD_CALL.ordinal(), "the model is not compiled");
-  }
-
-  boolean isClosing() {
-    return isClosing;
-  }
-
-  long open() {
-    if (isClosing && relay.role == null)
-      throw new IllegalStateException("the model is closed");
-    if (relay.role == Callback.Role.LOG)
-      throw new IllegalStateException("the log may not call the model");
-    return handle;
-  }
-
-  long context() {
-    open();
-    return contextAddress;
-  }
-
-  private long openCompiled() {
-    if (!Native.plan(open(), null))
-      throw notCompiled();
-    return handle;
-  }
-
-  private long openOutsideCallbacks() {
-    long model = open();
-    if (relay.role != null)
-      throw new IllegalStateException("a callback may not make this call");
-    return model;
-  }
-
-  void keepUntilClosed(Buffer memory) {
-    weightMemory.add(memory);
-  }
-
-  /** Ends a call that has given the library the loan in place of the last one for that purpose, if it succeeded. */
-  private void lend(String purpose, Loan loan, int status) {
-    Loan earlier = status == 0 ? loans.put(purpose, loan.extend()) : null;
-    if (earlier != null)
-      earlier.close();
-    check(status);
-  }
-
-  private long listen(Loan loan, Callback.Role role, Consumer<Fields> listener) {
-    return loan.use(relay, role, arguments -> {
-      listener.accept(arguments);
-      return 1;
-    });
-  }
-
-  private long listenToRows(Loan loan, Consumer<Info.Prediction> listener) {
-    return listener == null ? 0
-                            : listen(loan, Callback.Role.LISTENER, row -> listener.accept(new Info.Prediction(row)));
-  }
-
-  /** The library ignores a cancel that comes just before a call, so one from close is repeated here. */
-  private long follow(Loan loan, Progress.Listener listener) {
-    return loan.use(relay, Callback.Role.LISTENER, step -> {
-      if (isClosing)
-        Native.cancelModel(handle);
-      return listener == null || listener.onStep(new Progress(handle, step)) ? 1 : 0;
-    });
-  }
-
-  void check(int status) {
-    relay.<RuntimeException>check(status);
+    destroy();
   }
 }

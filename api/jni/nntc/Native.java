@@ -131,7 +131,7 @@ final class Native {
       long model, int kind, ByteBuffer dtype, long samples, Buffer data, int capacity, Fields result);
   static native int applyUpdates(long model, int kind, Buffer[] contents, long[] places);
   static native int checkUpdate(long model, int kind, Buffer[] contents, long[] places, Fields result);
-  static native int openWeightFile(ByteBuffer path, Fields result);
+  static native int openWeightFile(long context, ByteBuffer path, Fields result);
   static native void closeWeightFile(long file);
   static native boolean storedTensor(long file, int index, Fields result);
   static native int readStoredTensor(long file, ByteBuffer name, Fields result);
@@ -166,7 +166,8 @@ final class Native {
   static native int setSampleFrames(long model, int split, Buffer[] pixels, int[] layouts, Buffer classes);
 
   // tensors.c
-  static native int createTensor(ByteBuffer dtype, long[] shape, int layout, Buffer memory, int bytes, Fields result);
+  static native int createTensor(
+      long context, ByteBuffer dtype, long[] shape, int layout, Buffer memory, int bytes, Fields result);
   static native void destroyTensor(long tensor);
   static native void describeTensor(long tensor, Fields result);
   static native int view(long source, long first, long[] shape, Fields result);
@@ -190,7 +191,7 @@ final class Native {
   static native int reduce(long result, int reducer, long x);
   static native int argmax(long x, int axis, Buffer indices, int count);
   static native int matmul(long result, long a, long b);
-  static native int createPool(Fields result);
+  static native int createPool(long context, Fields result);
   static native void destroyPool(long pool);
   static native int request(long pool, ByteBuffer dtype, long[] shape, int layout, int first, int last, Fields result);
   static native int planPool(long pool, Fields result);
@@ -218,6 +219,13 @@ final class Native {
       double topP, double repetitionPenalty, long seed, ByteBuffer[] stopStrings, Buffer stopTokens, int stopTokenCount,
       boolean ignoresEos, long callback, Fields result);
   static native int planGeneration(long model, long tokens);
+
+  // dtypes.c
+  static native int codecBytes();
+  static native int addDtype(long context, Buffer state, long codec, Buffer hasFailed, ByteBuffer name,
+      int blockElements, int blockBytes, ByteBuffer quantizer, int minCode, int maxCode);
+  static native int addQuantizer(
+      long context, Buffer state, long codec, Buffer hasFailed, ByteBuffer name, int scalesPerGroup);
 
   // layers.c
   static native void operandAt(long operands, int index, Fields result);

@@ -2,9 +2,6 @@ package nntc;
 
 import java.nio.Buffer;
 import java.nio.ByteBuffer;
-import java.util.Collection;
-import java.util.Collections;
-import java.util.HashSet;
 import java.util.Set;
 import java.util.function.Consumer;
 import java.util.function.LongBinaryOperator;
@@ -49,28 +46,21 @@ public final class Tensor implements AutoCloseable {
 
   final Handle handle;
   /** The contexts of the models that may have allocated it. They last as long as it does. */
-  final Set<Handle> contexts;
+  final Set<Context> contexts;
   /** The application's memory, or null. */
   private final Buffer memory;
   /** It is -1 until an index needs it. */
   private volatile int rank = -1;
 
-  Tensor(Fields made, Collection<Handle> contexts, Buffer memory) {
-    Set<Handle> retained = new HashSet<>(contexts);
+  Tensor(Fields made, Set<Context> contexts, Buffer memory) {
     Loan loan = new Loan();
     loan.keep(memory);
-    retained.forEach(Handle::retain);
-    this.contexts = retained;
+    this.contexts = contexts;
     this.memory = memory;
-    handle = new Handle("tensor", made, address -> {
+    handle = Context.handleWithin(contexts, "tensor", made, address -> {
       Native.destroyTensor(address);
-      retained.forEach(Handle::release);
       loan.close();
     });
-  }
-
-  Tensor(Fields made) {
-    this(made, Collections.<Handle>emptySet(), null);
   }
 
   /** Zeros in row-major order. The dtype is a name such as "fp32", "int64" or "qint8". */
@@ -79,12 +69,21 @@ public final class Tensor implements AutoCloseable {
   }
 
   public static Tensor create(String dtype, Layout layout, long... shape) {
-    return make(dtype, layout, null, shape);
+    return make(null, dtype, layout, null, shape);
+  }
+
+  /** The same with the dtypes that were added to the model. The tensor may outlast the model. */
+  public static Tensor create(Model model, String dtype, Layout layout, long... shape) {
+    return make(model, dtype, layout, null, shape);
   }
 
   /** Uses a direct buffer's bytes, from its position and in native order, with no copy. */
   public static Tensor wrap(String dtype, Layout layout, ByteBuffer memory, long... shape) {
-    return make(dtype, layout, Memory.slice(memory, true), shape);
+    return wrap(null, dtype, layout, memory, shape);
+  }
+
+  public static Tensor wrap(Model model, String dtype, Layout layout, ByteBuffer memory, long... shape) {
+    return make(model, dtype, layout, Memory.slice(memory, true), shape);
   }
 
   /** An fp32 copy of the values, which are in row-major order. */
@@ -102,11 +101,15 @@ public final class Tensor implements AutoCloseable {
     return filled("int64", values.length, shape, bytes -> bytes.asLongBuffer().put(values));
   }
 
-  private static Tensor make(String dtype, Layout layout, ByteBuffer memory, long[] shape) {
-    Fields made = new Fields();
-    int bytes = memory == null ? 0 : memory.capacity();
-    Native.check(Native.createTensor(Native.text(dtype), Memory.shape(shape), layout.ordinal(), memory, bytes, made));
-    return new Tensor(made, Collections.<Handle>emptySet(), memory);
+  private static Tensor make(Model model, String dtype, Layout layout, ByteBuffer memory, long[] shape) {
+    try (Loan loan = new Loan()) {
+      Set<Context> contexts = loan.useDtypesOf(model);
+      Fields made = new Fields();
+      int bytes = memory == null ? 0 : memory.capacity();
+      Native.check(Native.createTensor(
+          Context.addressOf(contexts), Native.text(dtype), Memory.shape(shape), layout.ordinal(), memory, bytes, made));
+      return new Tensor(made, contexts, memory);
+    }
   }
 
   private static Tensor filled(String dtype, int count, long[] shape, Consumer<ByteBuffer> fill) {

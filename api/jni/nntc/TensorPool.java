@@ -1,13 +1,24 @@
 package nntc;
 
+import java.util.Set;
+
 /** Tensors that share one block of memory, as tensor_pool.h has it. Request them all, and then allocate. */
 public final class TensorPool implements AutoCloseable {
   private final Handle handle;
+  private final Set<Context> contexts;
 
   public TensorPool() {
-    Fields made = new Fields();
-    Native.check(Native.createPool(made));
-    handle = new Handle("pool", made, Native::destroyPool);
+    this(null);
+  }
+
+  /** Its tensors may have the dtypes that were added to the model. */
+  public TensorPool(Model model) {
+    try (Loan loan = new Loan()) {
+      contexts = loan.useDtypesOf(model);
+      Fields made = new Fields();
+      Native.check(Native.createPool(Context.addressOf(contexts), made));
+      handle = Context.handleWithin(contexts, "pool", made, Native::destroyPool);
+    }
   }
 
   /** The tensor is alive from the step `first` through the step `last`. The caller closes it. */
@@ -16,7 +27,7 @@ public final class TensorPool implements AutoCloseable {
       Fields made = new Fields();
       Native.check(Native.request(
           loan.use(handle), Native.text(dtype), Memory.shape(shape), layout.ordinal(), first, last, made));
-      return new Tensor(made);
+      return new Tensor(made, contexts, null);
     }
   }
 

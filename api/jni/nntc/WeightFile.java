@@ -4,6 +4,7 @@ import java.util.Collections;
 import java.util.LinkedHashMap;
 import java.util.List;
 import java.util.Map;
+import java.util.Set;
 
 /** A safetensors file, opened for a look at its contents. */
 public final class WeightFile implements AutoCloseable {
@@ -27,11 +28,20 @@ public final class WeightFile implements AutoCloseable {
   public final List<StoredTensor> tensors;
 
   private final Handle handle;
+  private final Set<Context> contexts;
 
   public WeightFile(String path) {
+    this(null, path);
+  }
+
+  /** The file may hold the dtypes that were added to the model. */
+  public WeightFile(Model model, String path) {
     Fields made = new Fields();
-    Native.check(Native.openWeightFile(Native.text(path), made));
-    handle = new Handle("file", made, Native::closeWeightFile);
+    try (Loan loan = new Loan()) {
+      contexts = loan.useDtypesOf(model);
+      Native.check(Native.openWeightFile(Context.addressOf(contexts), Native.text(path), made));
+      handle = Context.handleWithin(contexts, "file", made, Native::closeWeightFile);
+    }
     formatVersion = made.integer("format_version");
     checksum = made.text("checksum");
     bytes = made.integer("bytes");
@@ -46,7 +56,7 @@ public final class WeightFile implements AutoCloseable {
     try (Loan loan = new Loan()) {
       Fields made = new Fields();
       Native.check(Native.readStoredTensor(loan.use(handle), Native.text(name), made));
-      return new Tensor(made);
+      return new Tensor(made, contexts, null);
     }
   }
 
