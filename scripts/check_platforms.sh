@@ -6,16 +6,15 @@ cd "$(dirname "${BASH_SOURCE[0]}")/.." || exit
 source scripts/setup.sh
 need "${BUILD_PACKAGES[@]}" clang lld llvm git python3-venv default-jdk-headless proguard-cli strace qemu-user \
   {gcc,g++}-arm-linux-gnueabihf libc6-dev-armhf-cross gcc-aarch64-linux-gnu libc6-dev-arm64-cross || exit
-scripts/wrap_sources.sh && build build nntc || exit
+build build nntc || exit
 
 # A copy of the tree, so that no package from a stand-in lies where a real one would. It is kept, to build faster.
 checkout=$PWD kept=$PWD/build-platforms tests=$PWD/build-platforms/tree/test/platforms work=$(mktemp -d)
 trap 'rm -rf "$work"' EXIT
 mkdir -p "$kept/tree"
 rm -rf "$kept/tree/api"
-{ git ls-files --cached --others --exclude-standard -z && printf 'subprojects/packagecache\0'; } |
-  tar --null --ignore-failed-read -T - -c | tar -C "$kept/tree" -x || exit
-cd "$kept/tree" || exit
+git ls-files --cached --others --exclude-standard -z | tar --null --ignore-failed-read -T - -c | tar -C "$kept/tree" -x || exit
+cd "$kept/tree" && scripts/wrap_sources.sh --substitute || exit
 unoptimized=(-Dbuildtype=plain)
 
 trained_loss() { "$@" --json | grep -m1 -oP '"loss": \K[-+.e0-9]+'; }

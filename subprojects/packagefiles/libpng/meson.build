@@ -1,4 +1,4 @@
-project('libpng', 'c', version: '1.6.48', license: 'libpng-2.0', default_options: ['warning_level=0', 'werror=false'])
+project('libpng', 'c', version: '1.6.58', license: 'libpng-2.0', default_options: ['warning_level=0', 'werror=false'])
 
 configure_file(input: 'scripts/pnglibconf.h.prebuilt', output: 'pnglibconf.h', copy: true)
 

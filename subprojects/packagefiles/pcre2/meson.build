@@ -1,4 +1,4 @@
-project('pcre2', 'c', version: '10.46', license: 'BSD-3-Clause', default_options: ['warning_level=0', 'werror=false'])
+project('pcre2', 'c', version: '10.48', license: 'BSD-3-Clause', default_options: ['warning_level=0', 'werror=false'])
 
 subdir('src')
 
@@ -10,6 +10,10 @@ foreach name : [
 ]
   sources += 'src/pcre2_@0@.c'.format(name)
 endforeach
+# Debian 13's release, which may stand in for the pinned one in tests, lacks this file.
+if import('fs').exists('src/pcre2_compile_cgroup.c')
+  sources += 'src/pcre2_compile_cgroup.c'
+endif
 
 public_arguments = ['-DPCRE2_STATIC']
 includes = include_directories('src')
