@@ -34,6 +34,10 @@ final class FilesTest extends Checks {
   static final String WIDE = "[Model] loss=mse batch_size=1 [Optimizer] type=sgd "
       + "[base] type=fully_connected input_shape=2 unit=9000 trainable=false [head] type=fully_connected unit=2";
 
+  static final String DEEP =
+      "[Model] loss=mse batch_size=1 [Optimizer] type=adam [a] type=fully_connected input_shape=2 unit=256 "
+      + "[b] type=fully_connected unit=256 [c] type=fully_connected unit=256 [d] type=fully_connected unit=2";
+
   /** Holds the last whole file. */
   static final class Store implements Destination.Writer {
     private final ByteArrayOutputStream partial = new ByteArrayOutputStream();
@@ -113,15 +117,47 @@ final class FilesTest extends Checks {
   }
 
   static void testAModelSwapsToTheApplicationsFiles() {
-    String words =
-        "[Model] loss=mse batch_size=1 [Optimizer] type=adam [a] type=fully_connected input_shape=2 unit=256 "
-        + "[b] type=fully_connected unit=256 [c] type=fully_connected unit=256 [d] type=fully_connected unit=2";
-    try (Model swapping = described(words); Model resident = compiled(Mode.TRAINING, words)) {
+    try (Model swapping = described(DEEP); Model resident = compiled(Mode.TRAINING, DEEP)) {
       swapping.setSwapFiles(FilesTest::detachedFile);
       swapping.compile(Mode.TRAINING);
       swapping.set("Model", "memory_budget", String.valueOf(swapping.leastBudget()));
       expect(swapping.plan().swapBytes > 0);
       for (int i = 0; i < 2; i++) equal(swapping.trainBatch(1, X, Y), resident.trainBatch(1, X, Y));
+    }
+  }
+
+  /** Needs a temporary file, for the test below, which needs a process of its own. */
+  public static void main(String[] arguments) throws IOException {
+    Files.delete(Path.of("cache"));
+    try (Model model = compiled(Mode.TRAINING, DEEP.replace("loss=mse", "loss=mse pull_to_base=1"))) {
+      model.setSamples(Split.TRAIN, 4, X, Y);
+      fails(NntcException.Status.IO_ERROR, System.getProperty("java.io.tmpdir"), () -> {
+        model.set("Model", "memory_budget", String.valueOf(model.leastBudget()));
+        model.trainSteps(1, null);
+      });
+    }
+  }
+
+  /** The folder goes before the model needs it, so the error shows that it was the one. */
+  static void testWithoutTmpdirTemporaryFilesGoToJavasFolder() throws Exception {
+    Files.createDirectory(Path.of("cache"));
+    ProcessBuilder java = new ProcessBuilder(Path.of(System.getProperty("java.home"), "bin", "java").toString(), "-cp",
+        System.getProperty("java.class.path"), "-Djava.library.path=" + System.getProperty("java.library.path"),
+        "-Dcheckout=" + CHECKOUT, "-Djava.io.tmpdir=" + Path.of("cache").toAbsolutePath(), "FilesTest");
+    java.environment().remove("TMPDIR");
+    equal(java.inheritIO().start().waitFor(), 0);
+  }
+
+  static void testACheckpointLeavesOutALoadedBaseAndFindsItAgain() throws IOException {
+    String words = WIDE.replace("[head]", "[middle] type=fully_connected unit=2 trainable=false [head]");
+    try (Model model = compiled(Mode.TRAINING, words); Model resumed = compiled(Mode.TRAINING, words)) {
+      model.saveWeights("wide-base");
+      model.loadWeights(Source.path("wide-base"));
+      model.trainBatch(1, X, Y);
+      model.saveCheckpoint("wide-run");
+      expect(Files.size(Path.of("wide-run")) < Files.size(Path.of("wide-base")) / 10);
+      resumed.resume("wide-run");
+      equal(answers(resumed), answers(model));
     }
   }
 

@@ -44,6 +44,7 @@ def check(framework: Path, variant: str | None, system_symbols: set[str]) -> Non
 
     manifest = read(framework / "PrivacyInfo.xcprivacy")["NSPrivacyAccessedAPITypes"]
     declared = {entry["NSPrivacyAccessedAPIType"] for entry in manifest if entry["NSPrivacyAccessedAPITypeReasons"]}
+    assert {"E174.1", "C617.1"} <= {reason for entry in manifest for reason in entry["NSPrivacyAccessedAPITypeReasons"]}
     called = {name[1:] for name in imports}
     assert declared == {f"NSPrivacyAccessedAPICategory{name}" for name, calls in CATEGORIES.items() if calls & called}
 

@@ -44,7 +44,10 @@ finds_fedoras_openblas() {
   "${train[@]}"
 }
 
+guides_are_short() { (($(wc -l <docs/android.md) <= 40 && $(wc -l <docs/ios.md) <= 40)); }
+
 check_hosts() {
+  test_case 'hosts: the guides for Android and iOS fit one screen' guides_are_short
   test_case 'hosts: a build without apt goes on without optional packages' elsewhere ./run build
   test_case 'hosts: the demo says where to get its data' fails_saying zalandoresearch/fashion-mnist elsewhere ./run demo
   test_case 'hosts: the demo takes its data from a folder' demo_takes_a_folder

@@ -65,6 +65,23 @@ def test_a_run_resumes_from_the_file_that_takes_its_checkpoints(model, data, tmp
     np.testing.assert_equal(resumed.weights(), result)
 
 
+def test_a_checkpoint_leaves_out_a_loaded_base_and_finds_it_again(data, tmp_path):
+    sections = {
+        "base": {"type": "fully_connected", "input_shape": 4, "unit": 3000},
+        "middle": {"type": "fully_connected", "unit": 4},
+        "head": {"type": "fully_connected", "unit": 3},
+    }
+    base, run = tmp_path / "base", tmp_path / "run"
+    model, resumed = (nntc.Model(sections=sections, training=True, loss="cross", train="head") for _ in range(2))
+    nntc.Model(sections=sections, training=True, loss="cross", seed=7).save(base)
+    model.load(base)
+    model.set(checkpoint_path=run)
+    model.fit(*data, verbose=False)
+    assert run.stat().st_size < base.stat().st_size / 10
+    resumed.resume(run)
+    np.testing.assert_equal(resumed.weights(), model.weights())
+
+
 @pytest.mark.filterwarnings("error::nntc.ModelWarning")
 @pytest.mark.parametrize("sections", [{}, {"train_set": {"type": "csv", "path": "absent.csv"}}])
 def test_a_checkpoint_after_fit_resumes_without_a_warning(ini, data, sections):
