@@ -1,6 +1,8 @@
 /* The ops that ONNX files name, in a build without -Dinteger. */
 #include "graph/integer/ops.h"
 
+const nntc_integer_method nntc_integer_methods[NNTC_INTEGER_KERNELS] = {0};
+
 static nntc_value refuse(nntc_graph *g) {
   return NNTC_GRAPH_FAIL(g, "this build quantizes no activations; build with -Dinteger=enabled");
 }
