@@ -4,17 +4,20 @@ if meson.is_cross_build()
   subdir_done()
 endif
 
-reference = custom_target(
-  output: 'reference.md',
-  command: executable(
-    'write_reference',
-    'write_reference.c',
-    include_directories: internal_includes,
-    dependencies: nntrainer_c_static_dep,
-  ),
-  capture: true,
-  build_by_default: true,
-)
+# The reference describes every layer.
+if with_sequence_layers
+  reference = custom_target(
+    output: 'reference.md',
+    command: executable(
+      'write_reference',
+      'write_reference.c',
+      include_directories: internal_includes,
+      dependencies: nntrainer_c_static_dep,
+    ),
+    capture: true,
+    build_by_default: true,
+  )
+endif
 
 custom_target(
   output: 'nntc.1',
