@@ -1,14 +1,16 @@
 #!/usr/bin/env bash
-# Cross-builds for aarch64 in build-arm/, and tests that build on three emulated CPUs against build/nntc.
+# Cross-builds for aarch64 in build-arm/, and tests that build on three emulated CPUs against build/nntc. Then it
+# tests builds with options off against that one.
 set -uo pipefail
 cd "$(dirname "${BASH_SOURCE[0]}")/.." || exit
 source scripts/setup.sh
+source test/options/checks.sh
 need "${BUILD_PACKAGES[@]}" gcc-aarch64-linux-gnu g++-aarch64-linux-gnu libc6-dev-arm64-cross qemu-user lld-19 || exit
 
 sysroot=$PWD/build-arm/sysroot
 [[ -f $sysroot/sysroot.ini ]] || scripts/arm_sysroot.sh "$sysroot" || exit
-configure build-arm --cross-file cross/aarch64-linux.ini --cross-file "$sysroot/sysroot.ini" \
-  -Dtests=enabled -Dpng=enabled -Djpeg=enabled -Dwerror=true || exit
+cross_files=(--cross-file cross/aarch64-linux.ini --cross-file "$sysroot/sysroot.ini")
+configure build-arm "${cross_files[@]}" -Dtests=enabled -Dpng=enabled -Djpeg=enabled -Dwerror=true || exit
 build build-arm programs test/tensor_test test/graph_test test/arm/chosen_tables && build build nntc || exit
 
 work=$(mktemp -d)
@@ -17,7 +19,7 @@ trap 'rm -rf "$work"' EXIT
 # on CPU PROGRAM...
 on() {
   qemu-aarch64 -cpu "$1" -L /usr/aarch64-linux-gnu \
-    -E "LD_LIBRARY_PATH=/usr/aarch64-linux-gnu/lib:$sysroot/usr/lib/aarch64-linux-gnu" "${@:2}"
+    -E "LD_LIBRARY_PATH=${library_folder:+$library_folder:}/usr/aarch64-linux-gnu/lib:$sysroot/usr/lib/aarch64-linux-gnu" "${@:2}"
 }
 
 # picks CPU EXPECTED
@@ -66,6 +68,7 @@ NNTC_ISA=neon test_case 'max: obeys NNTC_ISA=neon' picks max 'neon i8mm'
 NNTC_ISA=portable test_case 'max: obeys NNTC_ISA=portable' picks max 'portable portable'
 NNTC_ISA=portable test_case 'max: trains on the portable kernels' trains_as_host max
 test_case 'aarch64: the library is small enough' scripts/check_size.sh build-arm/libnntrainer-c.so
+check_options || failed_cases=$((failed_cases + 1))
 wait $! || failed_cases=$((failed_cases + 1))
 cat "$work/oldest"
 ((failed_cases == 0))

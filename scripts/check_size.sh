@@ -1,7 +1,11 @@
 #!/usr/bin/env bash
-# check_size.sh LIBRARY: fails if the shared library, once stripped, is larger than promised for its CPU.
+# check_size.sh [--minimal] LIBRARY: fails if the shared library, once stripped, is larger than promised for its CPU.
+# --minimal is for a 64-bit Arm build with every option off.
 set -euo pipefail
-if LC_ALL=C readelf -h "$1" | grep AArch64 >/dev/null; then
+if [[ $1 == --minimal ]]; then
+  shift
+  limit=$((900 * 1024)) strip=aarch64-linux-gnu-strip
+elif LC_ALL=C readelf -h "$1" | grep AArch64 >/dev/null; then
   limit=$((1792 * 1024)) strip=aarch64-linux-gnu-strip
 else
   limit=$((2048 * 1024)) strip=strip

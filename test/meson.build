@@ -76,6 +76,7 @@ subdir('Applications')
 subdir('embedding')
 subdir('faults')
 subdir('arm')
+subdir('options')
 subdir('platforms')
 
 foreach suite, sources : test_suites
