@@ -12,7 +12,11 @@ namespace language_models {
 namespace {
 
 namespace fs = std::filesystem;
-using namespace recorded_models;
+using recorded_models::BytesOf;
+using recorded_models::kLora;
+using recorded_models::kModels;
+using recorded_models::kSgd;
+using recorded_models::kSizes;
 using testing::FloatNear;
 using testing::Pointwise;
 
