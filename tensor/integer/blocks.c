@@ -8,6 +8,7 @@
 enum {
   CODES_PACKED_AT_ONCE = 512,
   FEW_CHANNELS = 8,
+  EXPANSION = 7,    /* About the channels of a depthwise convolution over those of the block's input, plus one. */
   CHUNK_CELLS = 4,  /* Unfolding copies this many at once. */
   OUTPUT_COST = 32, /* The cost of one output, in multiply-adds. */
   PACKING_COST = 4, /* The cost of packing, in output pixels. */
@@ -45,6 +46,8 @@ nntc_blocking nntc_find_panels(const nntc_device *device, const nntc_code_produc
   b.pixel_cells = nntc_round_up(nntc_ceil_div(pixel_codes, tile->codes_per_cell), tile->cells_at_once);
   b.width = nntc_window_extent(&b.window.x, b.window.x.out);
   b.panels = nntc_ceil_div(b.outputs, tile->columns);
+  b.overlaps_panels = tile->depthwise_3x3 && b.outputs > tile->columns && b.outputs % tile->columns &&
+                      b.outputs % tile->codes_per_cell == 0;
   const int64_t taps = nntc_window_taps(&b.window);
   b.panel_cells = (b.is_depthwise ? nntc_ceil_div(taps, taps_per_cell(tile)) : taps * b.pixel_cells) * tile->columns;
   return b;
@@ -78,10 +81,13 @@ void nntc_cut_product(nntc_blocking *b, int64_t block_bytes) {
   nntc_share_panels(b);
 }
 
+/* Panels that overlap write the same codes, so they stay with one task. */
+static int64_t most_parts(const nntc_blocking *b) { return b->overlaps_panels ? 1 : b->panels; }
+
 /* Sharing out a block's panels costs only staging it again. */
 void nntc_share_panels(nntc_blocking *b) {
   const int64_t threads = threads_for(b), blocks = b->groups * b->blocks;
-  b->parts = blocks % threads == 0 || blocks >= 8 * threads ? 1 : nntc_min(threads, b->panels);
+  b->parts = blocks % threads == 0 || blocks >= 8 * threads ? 1 : nntc_min(threads, most_parts(b));
   b->threads = threads > 1 ? b->device->threads : NULL;
 }
 
@@ -93,12 +99,15 @@ void nntc_cut_packed_product(nntc_blocking *b, int64_t block_bytes) {
   const int64_t threads = threads_for(b), pixels = p->batch * nntc_window_out_pixels(&p->window);
   const int64_t image_parts = b->blocks / b->bands, most_image_parts = nntc_ceil_div(p->batch, b->image_unit);
   const bool has_equal_shares = b->panels % threads == 0 || b->panels >= 2 * threads;
-  const bool has_large_panels = b->panels * b->panel_cells * 4 > 2 * pixels * (b->inputs + b->outputs);
+  /* A depthwise filter's channels come from the expansion before it, whose panels are large where pixels are few. */
+  const bool has_large_panels =
+      b->is_depthwise ? !b->overlaps_panels && EXPANSION * p->batch * nntc_window_in_pixels(&p->window) < b->inputs
+                      : b->panels * b->panel_cells * 4 > 2 * pixels * (b->inputs + b->outputs);
   b->threads = threads > 1 ? b->device->threads : NULL;
   b->parts = 1;
   if (b->groups >= threads) return;
   if ((has_large_panels && has_equal_shares) || most_image_parts * b->window.y.out < threads) {
-    b->parts = nntc_min(threads, b->panels);
+    b->parts = nntc_min(threads, most_parts(b));
   } else if (b->bands == 1 && most_image_parts >= threads) {
     b->blocks = nntc_min(nntc_round_up(image_parts, threads), most_image_parts);
   } else {
@@ -126,7 +135,7 @@ size_t nntc_reserve_slots(nntc_blocking *b, size_t spare_bytes) {
 }
 
 /* A thread's tasks follow each other, so it keeps to one part of the panels. */
-static nntc_block block_of_task(const nntc_blocking *b, int64_t task, int slot) {
+nntc_block nntc_block_of_task(const nntc_blocking *b, int64_t task, int slot) {
   const int64_t index = task % b->blocks, part = task / b->blocks;
   const nntc_range images = nntc_share(b->product->batch, b->image_unit, index / b->bands, b->blocks / b->bands);
   const nntc_range rows = nntc_share(b->window.y.out, 1, index % b->bands, b->bands);
@@ -160,12 +169,11 @@ static void unfold_row(const nntc_blocking *b, nntc_code_copy copy, int32_t *tar
   }
 }
 
-nntc_block nntc_stage_block(const nntc_blocking *b, int64_t task, int slot) {
-  const nntc_block block = block_of_task(b, task, slot);
+void nntc_stage_block(const nntc_blocking *b, const nntc_block *block) {
   const nntc_code_product *p = b->product;
   const nntc_window *w = &b->window, *whole = &p->window;
   const int64_t down = whole->y.stride / w->y.stride, across = whole->x.stride / w->x.stride;
-  const int64_t row_cells = b->width * b->pixel_cells, top = nntc_window_source(&w->y, block.first_row, 0);
+  const int64_t row_cells = b->width * b->pixel_cells, top = nntc_window_source(&w->y, block->first_row, 0);
   const nntc_code_copy copy = {.length = b->inputs,
                                .to_step = b->pixel_cells * b->tile->codes_per_cell,
                                .from_step = across * p->in_channels,
@@ -174,14 +182,14 @@ nntc_block nntc_stage_block(const nntc_blocking *b, int64_t task, int slot) {
                                .add = nntc_staged_zero(b) - p->zero_point};
   /* Images of one pixel are copied as one row. */
   const bool is_row = nntc_product_is_dense(p);
-  const int64_t pixels = is_row ? block.images : nntc_min(w->x.in, b->width - w->x.before);
-  int32_t *done = block.staged, *line = (int32_t *)block.spare - line_cells(b);
-  pad(b, line, (int32_t *)block.spare);
-  for (int64_t image = 0; pixels > 0 && image < (is_row ? 1 : block.images); image++) {
-    for (int64_t y = nntc_max(top, 0); y < nntc_min(top + block.height, w->y.in); y++) {
-      const int64_t pixel = ((block.first_image + image) * whole->y.in + y * down) * whole->x.in;
-      const int64_t source = pixel * p->in_channels + block.group * b->inputs;
-      int32_t *target = block.staged + (image * block.height + y - top) * row_cells + w->x.before * b->pixel_cells;
+  const int64_t pixels = is_row ? block->images : nntc_min(w->x.in, b->width - w->x.before);
+  int32_t *done = block->staged, *line = (int32_t *)block->spare - line_cells(b);
+  pad(b, line, (int32_t *)block->spare);
+  for (int64_t image = 0; pixels > 0 && image < (is_row ? 1 : block->images); image++) {
+    for (int64_t y = nntc_max(top, 0); y < nntc_min(top + block->height, w->y.in); y++) {
+      const int64_t pixel = ((block->first_image + image) * whole->y.in + y * down) * whole->x.in;
+      const int64_t source = pixel * p->in_channels + block->group * b->inputs;
+      int32_t *target = block->staged + (image * block->height + y - top) * row_cells + w->x.before * b->pixel_cells;
       pad(b, done, target);
       const char *from = (const char *)p->x + (size_t)source * p->bytes;
       if (b->unfolds_rows) {
@@ -192,8 +200,7 @@ nntc_block nntc_stage_block(const nntc_blocking *b, int64_t task, int slot) {
       done = target + pixels * b->pixel_cells;
     }
   }
-  pad(b, done, block.staged + block.images * block.height * row_cells);
-  return block;
+  pad(b, done, block->staged + block->images * block->height * row_cells);
 }
 
 static int64_t channels_at_once(const nntc_blocking *b) {

@@ -18,6 +18,7 @@ typedef struct {
   int64_t bands, blocks, panels, parts;
   int64_t panel_cells;
   bool is_depthwise;
+  bool overlaps_panels; /* The last panel is made whole by starting within the one before it. */
   bool unfolds_rows; /* A staged pixel holds all that one row of taps meets, so few channels still fill their cells. */
   nntc_threads *threads; /* Null for little work. */
   size_t slot_bytes;     /* A task's scratch, which starts with its staged block. */
@@ -53,12 +54,14 @@ static inline int32_t nntc_staged_zero(const nntc_blocking *b) {
   return b->tile->codes_per_cell == 2 ? 0 : b->product->zero_point + b->tile->left_offset;
 }
 
-nntc_block nntc_stage_block(const nntc_blocking *b, int64_t task, int slot);
+nntc_block nntc_block_of_task(const nntc_blocking *b, int64_t task, int slot);
+void nntc_stage_block(const nntc_blocking *b, const nntc_block *block);
 
 /* One panel's output channels, counted over all groups. */
 static inline nntc_range nntc_panel_channels(const nntc_blocking *b, int64_t group, int64_t panel) {
-  const int64_t first = group * b->outputs, at = panel * b->tile->columns;
-  return (nntc_range){first + at, first + nntc_min(at + b->tile->columns, b->outputs)};
+  const int64_t first = group * b->outputs, columns = b->tile->columns;
+  const int64_t at = b->overlaps_panels ? nntc_min(panel * columns, b->outputs - columns) : panel * columns;
+  return (nntc_range){first + at, first + nntc_min(at + columns, b->outputs)};
 }
 
 typedef struct {

@@ -42,9 +42,12 @@ typedef struct {
 } nntc_code_strip;
 
 /* A store that misses the cache holds up those behind it, the more so if another core has its line. */
+static inline void nntc_prefetch_code(const int8_t *y, int64_t ahead) {
+  __builtin_prefetch((const void *)((uintptr_t)y + (uintptr_t)ahead), 1); /* NOLINT(performance-no-int-to-ptr) */
+}
+
 static inline void nntc_prefetch_output(const nntc_code_strip *s, int64_t row) {
-  const uintptr_t address = (uintptr_t)s->y + (uintptr_t)(row * s->y_step + s->output_ahead);
-  __builtin_prefetch((const void *)address, 1); /* NOLINT(performance-no-int-to-ptr) */
+  nntc_prefetch_code(s->y, row * s->y_step + s->output_ahead);
 }
 
 /* A packed panel starts this many rows, and a cache line, before its cells. */
@@ -67,6 +70,20 @@ static inline void nntc_prefetch_panel_share(nntc_panel_prefetch *p) {
   }
 }
 
+/* One whole panel of a depthwise filter whose window is nntc_window_is_usual_3x3, against some rows of one image of
+ * 8-bit codes. Those are read in place, so the requantizer's bias allows for their zero point. */
+typedef struct {
+  const nntc_window *window;
+  const nntc_requantizer *by;
+  const int32_t *panel;
+  const int8_t *x; /* At the panel's first channel in the image's first pixel, like y. */
+  int8_t *y;
+  int64_t channels; /* Those of a whole pixel. */
+  int32_t zero_point;
+  nntc_range rows;
+  int64_t output_ahead; /* The codes from each output to one that is written later. */
+} nntc_code_rows;
+
 typedef struct nntc_code_kernels nntc_code_kernels;
 
 typedef struct nntc_integer_tile {
@@ -80,9 +97,10 @@ typedef struct nntc_integer_tile {
 
   /* These are optional. The first multiplies and requantizes at once, and takes no unusual requantizer. */
   void (*multiply_to_codes)(const nntc_code_strip *strip);
-  nntc_code_tile_fn *multiply_few;           /* It takes NNTC_FEW_CODE_ROWS rows. */
-  const struct nntc_integer_tile *depthwise; /* Replaces the table's for 8-bit codes. */
-  bool interleaves_taps;                     /* A depthwise tile whose cells hold several taps of one channel. */
+  void (*depthwise_3x3)(const nntc_code_rows *rows); /* It takes none either. */
+  nntc_code_tile_fn *multiply_few;                   /* It takes NNTC_FEW_CODE_ROWS rows. */
+  const struct nntc_integer_tile *depthwise;         /* Replaces the table's for 8-bit codes. */
+  bool interleaves_taps; /* A depthwise tile whose cells hold several taps of one channel. */
 } nntc_integer_tile;
 
 /* y = apply(result, a * b) for a product, else apply(result, (a << a_shift) + apply(of_b, b)); zero points aside. */

@@ -40,7 +40,8 @@ static const nntc_integer_tile *tile_for(const nntc_code_product *p) {
 
 typedef struct {
   nntc_blocking blocking;
-  bool by_dots; /* So few rows that each is multiplied with the weights as they are. */
+  bool by_dots;        /* So few rows that each is multiplied with the weights as they are. */
+  bool reads_in_place; /* The tile has a kernel for this window that needs nothing staged. */
   int64_t runs, run_cells;
   size_t starts_bytes, panel_bytes, bytes;
 } direct_plan;
@@ -51,6 +52,7 @@ static direct_plan plan_for(const nntc_device *device, const nntc_code_product *
   direct_plan plan = {0};
   plan.by_dots = !nntc_product_is_depthwise(p) && nntc_window_taps(w) == 1 &&
                  p->batch * nntc_window_out_pixels(w) <= FEW_ROWS && (!is_packed || tile->codes_per_cell == 2);
+  plan.reads_in_place = tile->depthwise_3x3 && nntc_window_is_usual_3x3(w);
   plan.blocking = nntc_find_panels(device, p, plan.by_dots ? &p->tile->kernels->pairs : tile);
   nntc_blocking *b = &plan.blocking;
   if (is_packed) {
@@ -254,29 +256,80 @@ static int64_t end_of_share(const nntc_blocking *b, const nntc_block *block) {
   return nntc_round_up(middle + 1, share) - NNTC_STRIP_UNIT;
 }
 
-static void run_task(const void *job, int64_t task, int slot) {
-  const direct_plan *plan = job;
+static void stage(const direct_plan *plan, const nntc_block *block) {
   const nntc_blocking *b = &plan->blocking;
   const nntc_window *w = &b->window;
-  const nntc_block block = nntc_stage_block(b, task, slot);
-  int64_t *starts = (int64_t *)block.spare;
+  nntc_stage_block(b, block);
+  int64_t *starts = (int64_t *)block->spare;
   for (int64_t y = 0, across = plan->runs / w->y.kernel; y < w->y.kernel; y++) {
     for (int64_t x = 0; x < across; x++) {
       *starts++ = (y * w->y.dilation * b->width + x * w->x.dilation) * b->pixel_cells;
     }
   }
+}
+
+/* Another core may have written the first and the last input row. A panel would wait for each of their lines. */
+static void prefetch_edges(const nntc_blocking *b, const nntc_block *block) {
+  const nntc_window *w = &b->window;
+  const int64_t top = nntc_window_source(&w->y, block->first_row, 0), row_bytes = w->x.in * b->inputs;
+  const int64_t edges[] = {top, top + block->height - 1};
+  for (size_t i = 0; b->threads && i < NNTC_COUNT(edges); i++) {
+    if (edges[i] <= 0 || edges[i] >= w->y.in - 1) continue;
+    const char *row = (const char *)b->product->x + (block->first_image * w->y.in + edges[i]) * row_bytes;
+    for (int64_t at = 0; at < row_bytes; at += NNTC_VECTOR_ALIGNMENT) __builtin_prefetch(row + at, 0, 2);
+  }
+}
+
+/* Returns false for a panel that needs the block to be staged. */
+static bool multiply_in_place(const nntc_blocking *b, const nntc_block *block, nntc_range channels,
+                              const void *memory) {
+  const nntc_code_product *p = b->product;
+  nntc_code_panel panel = nntc_read_panel(b, memory);
+  if (panel.requantizer.is_unusual || nntc_length(channels) < b->tile->columns) return false;
+  panel.requantizer.bias = panel.uncentered_bias;
+  const bool is_first = channels.begin == block->panels.begin * b->tile->columns;
+  const int64_t ahead = is_first ? p->window.x.out * b->outputs : NNTC_VECTOR_ALIGNMENT;
+  for (int64_t image = block->first_image; image < block->first_image + block->images; image++) {
+    const int8_t *x = (const int8_t *)p->x + image * nntc_window_in_pixels(&p->window) * b->inputs;
+    int8_t *y = (int8_t *)p->y + image * nntc_window_out_pixels(&p->window) * b->outputs;
+    b->tile->depthwise_3x3(&(nntc_code_rows){&p->window,
+                                             &panel.requantizer,
+                                             panel.cells,
+                                             x + channels.begin,
+                                             y + channels.begin,
+                                             b->outputs,
+                                             p->zero_point,
+                                             {block->first_row, block->first_row + block->rows},
+                                             ahead});
+  }
+  return true;
+}
+
+static void run_task(const void *job, int64_t task, int slot) {
+  const direct_plan *plan = job;
+  const nntc_blocking *b = &plan->blocking;
+  const char *packed = b->product->panels;
+  const nntc_block block = nntc_block_of_task(b, task, slot);
+  bool is_staged = !plan->reads_in_place;
+  if (is_staged) stage(plan, &block);
+  if (!is_staged && b->bands <= b->device->thread_count) prefetch_edges(b, &block);
   if (plan->by_dots) {
     multiply_block(&(pass){plan, &block, block.panels});
     return;
   }
-  if (b->product->panels) {
-    const char *first = b->product->panels + nntc_panel_offset(b, block.group, block.panels.begin);
+  if (packed && is_staged) {
+    const char *first = packed + nntc_panel_offset(b, block.group, block.panels.begin);
     multiply_block(&(pass){plan, &block, block.panels, first, end_of_share(b, &block)});
     return;
   }
-  char *memory = block.spare + plan->starts_bytes;
+  char *own = block.spare + plan->starts_bytes;
   for (int64_t i = block.panels.begin; i < block.panels.end; i++) {
-    nntc_pack_panel(b, nntc_panel_channels(b, block.group, i), memory, memory + plan->panel_bytes);
+    const nntc_range channels = nntc_panel_channels(b, block.group, i);
+    if (!packed) nntc_pack_panel(b, channels, own, own + plan->panel_bytes);
+    const char *memory = packed ? packed + nntc_panel_offset(b, block.group, i) : own;
+    if (plan->reads_in_place && multiply_in_place(b, &block, channels, memory)) continue;
+    if (!is_staged) stage(plan, &block);
+    is_staged = true;
     multiply_block(&(pass){plan, &block, {i, i + 1}, memory});
   }
 }

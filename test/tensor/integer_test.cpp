@@ -278,6 +278,12 @@ TEST(IntegerKernels, ProductsAreExactOnEveryTile) {
   }
   std::mt19937 random(2);
   const auto upto = [&](int64_t most) { return static_cast<int64_t>(1 + random() % most); };
+  for (int i = 0; i < 40; i++) {  // Depthwise, by 3 by 3 filters that read the image in place.
+    const int64_t channels = 14 + 2 * upto(20), padding = upto(2) - 1;
+    ExpectExactProducts({upto(2), 2 - 2 * padding + upto(9), 2 - 2 * padding + upto(9), channels, channels, channels, 3,
+                         upto(2), 1, padding},
+                        1, i % 4 == 0, seed++);
+  }
   for (int i = 0; i < 60; i++) {
     const int64_t groups = upto(3);
     ExpectExactProducts({upto(3), 4 + upto(4), 4 + upto(4), groups * upto(9), groups * upto(9), groups, upto(3),
