@@ -20,6 +20,7 @@ static nntc_status device_for(const nntc_compiled_model *model, const nntc_chang
   *device = model->session.compiler.device;
   device->threads = NULL;
   device->blas = NULL;
+  device->separates_convs |= change->separates_convs;
   if (change->threads) {
     nntc_device chosen;
     NNTC_TRY(nntc_device_choose(&chosen, nntc_settings_of(model)->model.isa, (int)*change->threads, false));
@@ -128,7 +129,7 @@ static nntc_status apply(nntc_compiled_model *model, const nntc_change *change, 
   if (changed) {
     NNTC_TRY_IN(replace_session(model, change, mode, previous), "compiling for the weights' %s",
                 nntc_formula_name(changed));
-  } else if (change->memory_budget || change->threads || replaces_parameters(change)) {
+  } else if (change->memory_budget || change->threads || change->separates_convs || replaces_parameters(change)) {
     NNTC_TRY(replace_session(model, change, mode, previous));
   }
   if (reverses_ports) nntc_log_port_order(&ini->network, model->context);

@@ -9,6 +9,7 @@ typedef struct {
   const int64_t *memory_budget;
   const nntc_formulas *formulas;
   const int64_t *threads; /* As [Model] threads gives them. */
+  bool separates_convs;   /* As in nntc_device. */
 
   /* With any of these the store gets a new table of parameters, which the caller fills by loading or inheriting. */
   const nntc_document *document;

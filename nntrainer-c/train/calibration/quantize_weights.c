@@ -63,6 +63,14 @@ static size_t working_bytes(const quantizer *q, int64_t segment) {
          nntc_gemm_scratch_bytes(&q->runner.device, &largest);
 }
 
+/* A fused block would hide the inputs of its convolutions, so calibration runs without those. */
+static nntc_status least_budget_with_separate_convs(nntc_session *session, size_t *bytes) {
+  session->compiler.device.separates_convs = true;
+  const nntc_status status = nntc_session_least_budget(session, bytes);
+  session->compiler.device.separates_convs = false;
+  return status;
+}
+
 /* Under a budget the Hessians get narrower segments, until they leave the model most of it, and enough. */
 static nntc_status share_budget(quantizer *q, int64_t *for_model) {
   const uint64_t budget = (uint64_t)q->model->session.memory.budget;
@@ -72,7 +80,7 @@ static nntc_status share_budget(quantizer *q, int64_t *for_model) {
     segment = nntc_clamp(nntc_tensor_elements(format) / format->shape.dims[0], segment, MAX_SEGMENT);
   }
   size_t least = 0;
-  if (budget) NNTC_TRY(nntc_session_least_budget(&q->model->session, &least));
+  if (budget) NNTC_TRY(least_budget_with_separate_convs(&q->model->session, &least));
   while (budget && segment > MIN_SEGMENT &&
          (working_bytes(q, segment) > budget / 2 || least + working_bytes(q, segment) > budget)) {
     segment = nntc_max(segment * 3 / 4, MIN_SEGMENT);
@@ -101,24 +109,17 @@ static nntc_status load_and_observe(quantizer *q, nntc_previous_configuration *o
 }
 
 /* The model runs in the dtypes that it declares, even where the weights to encode come from files that are exact. */
-static nntc_status calibrate_in_new_session(quantizer *q) {
+static nntc_status calibrate(quantizer *q) {
   int64_t budget;
   NNTC_TRY(share_budget(q, &budget));
   nntc_previous_configuration original;
-  const nntc_change change = {.memory_budget = budget ? &budget : NULL, .for_inference = q->save.from.is_conversion};
+  const nntc_change change = {
+      .memory_budget = budget ? &budget : NULL, .separates_convs = true, .for_inference = q->save.from.is_conversion};
   NNTC_TRY(nntc_reconfigure_begin(q->model, change, &original));
   nntc_samples samples = {0};
   const nntc_status status = load_and_observe(q, &original, &samples);
   nntc_samples_close(&samples);
   nntc_reconfigure_rollback(q->model, &original);
-  return status;
-}
-
-/* A fused block would hide its convolutions' inputs. The new session and its least budget follow this one's device. */
-static nntc_status calibrate(quantizer *q) {
-  q->model->session.compiler.device.separates_convs = true;
-  const nntc_status status = calibrate_in_new_session(q);
-  q->model->session.compiler.device.separates_convs = false;
   return status;
 }
 
