@@ -5,9 +5,10 @@
 
 #include "tensor/kernels/encoded_weights.h"
 
-/* An op has too few inputs for all the vectors of three stages, so each stage's are first stacked as rows. */
+/* A stage's normalization is folded into a bias and a scale for each channel. An op of its own stacks those as two
+ * rows, since the block has too few inputs for the vectors of three stages. */
 enum { BIAS, MEAN, VARIANCE, GAMMA, BETA };
-enum { BIAS_ROW, MEAN_ROW, SCALE_ROW, SHIFT_ROW, TERM_ROWS };
+enum { TERM_ROWS = 2 };
 
 typedef struct {
   nntc_shape result;
@@ -15,17 +16,17 @@ typedef struct {
 } terms_params;
 
 static void terms_run(const nntc_call *call) {
-  static const int sources[TERM_ROWS] = {BIAS, MEAN, GAMMA, BETA};
   const terms_params *p = call->params;
   const int64_t channels = p->result.dims[0] / TERM_ROWS;
-  float *terms = call->out[0]->data;
-  for (int row = 0; row < TERM_ROWS; row++) {
-    const float *source = call->in[sources[row]]->data;
-    for (int64_t c = 0; c < channels; c++) terms[row * channels + c] = source ? source[c] : 0;
+  const float *bias = call->in[BIAS]->data, *mean = call->in[MEAN]->data;
+  float *biases = call->out[0]->data, *scales = biases + channels;
+  for (int64_t c = 0; c < channels; c++) {
+    biases[c] = bias ? bias[c] : 0;
+    scales[c] = 1;
+    if (!mean) continue;
+    scales[c] = nntc_floats(call->in[GAMMA])[c] / sqrtf(nntc_floats(call->in[VARIANCE])[c] + p->epsilon);
+    biases[c] = (biases[c] - mean[c]) * scales[c] + nntc_floats(call->in[BETA])[c];
   }
-  const float *variance = call->in[VARIANCE]->data;
-  for (int64_t c = 0; variance && c < channels; c++)
-    terms[SCALE_ROW * channels + c] *= 1 / sqrtf(variance[c] + p->epsilon);
 }
 
 static uint64_t hash_terms(const void *params) {
@@ -50,7 +51,7 @@ typedef struct {
   nntc_shape result;
   nntc_separable_conv conv;
   struct {
-    bool has_bias, normalizes;
+    bool normalizes;
     nntc_interval clamp;
   } stages[NNTC_STAGES];
 } separable_params;
@@ -101,6 +102,11 @@ static nntc_packed_form packing(const nntc_call *call) {
                             nntc_hash_bytes(0, sizes, sizeof sizes)};
 }
 
+static const float *scales_in(const nntc_call *call, int stage, const float *terms) {
+  const separable_params *p = call->params;
+  return p->stages[stage].normalizes ? terms + p->conv.stages[stage].out_channels : NULL;
+}
+
 static void pack(const nntc_call *call) {
   packed_place places[NNTC_STAGES];
   const nntc_separable_conv conv = conv_of(call, places);
@@ -108,7 +114,8 @@ static void pack(const nntc_call *call) {
   for (int i = 0; i < NNTC_STAGES; i++) {
     const nntc_tensor *terms = call->in[TERMS + i];
     if (terms->dtype) memcpy(packed + places[i].terms, terms->data, nntc_tensor_bytes(terms));
-    if (places[i].filter < places[i].end) nntc_separable_pack(call->device, &conv.stages[i], packed + places[i].filter);
+    if (places[i].filter == places[i].end) continue;
+    nntc_separable_pack(call->device, &conv.stages[i], scales_in(call, i, terms->data), packed + places[i].filter);
   }
 }
 
@@ -123,12 +130,8 @@ static void run(const nntc_call *call) {
     const float *terms = packed ? packed + places[i].terms : call->in[TERMS + i]->data;
     epilogues[i] = (nntc_epilogue){.low = p->stages[i].clamp.low, .high = p->stages[i].clamp.high};
     stage->epilogue = &epilogues[i];
-    if (p->stages[i].has_bias) stage->bias = terms + BIAS_ROW * stage->out_channels;
-    if (p->stages[i].normalizes) {
-      epilogues[i].mean = terms + MEAN_ROW * stage->out_channels;
-      epilogues[i].scale = terms + SCALE_ROW * stage->out_channels;
-      epilogues[i].shift = terms + SHIFT_ROW * stage->out_channels;
-    }
+    stage->bias = call->in[TERMS + i]->dtype ? terms : NULL;
+    conv.scales[i] = scales_in(call, i, terms);
     if (packed && places[i].filter < places[i].end) stage->packed_filter = packed + places[i].filter;
   }
   conv.stages[conv.stages[NNTC_EXPANSION].groups ? NNTC_EXPANSION : NNTC_DEPTHWISE].x = call->in[X]->data;
@@ -160,7 +163,6 @@ void nntc_append_separable_conv(nntc_graph *g, const nntc_conv_stage stages[NNTC
     if (!op.in[X]) op.in[X] = stage->x;
     op.in[FILTERS + i] = stage->filter;
     params.conv.stages[i] = stage->conv;
-    params.stages[i].has_bias = stage->bias;
     params.stages[i].normalizes = stage->mean;
     params.stages[i].clamp = stage->clamp;
     if (!stage->bias && !stage->mean) continue;

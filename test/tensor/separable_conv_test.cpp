@@ -28,14 +28,10 @@ struct Stage {
   Stage(Dice &dice, int64_t batch, int64_t groups, int64_t in, int64_t out, nntc_window window) {
     const int64_t depth = nntc_window_taps(&window) * in / groups;
     filter = dice.Uniform(out * depth, -2 / std::sqrt(depth), 2 / std::sqrt(depth));
-    terms = dice.Uniform(4 * out);
-    epilogue = {dice.Flip() ? &terms[out] : nullptr,
-                &terms[2 * out],
-                &terms[3 * out],
-                nullptr,
-                nullptr,
-                dice.Flip() ? -1 : -INFINITY,
-                dice.Flip() ? 1.5F : INFINITY};
+    terms = dice.Uniform(2 * out);
+    scales = dice.Flip() ? &terms[out] : nullptr;
+    const float lows[] = {-1, 0, -INFINITY};
+    epilogue = {.low = lows[dice.Between(0, 2)], .high = dice.Flip() ? 1.5F : INFINITY};
     conv = {NNTC_CONV_FORWARD, window, batch, groups, in, out};
     conv.filter = filter.data();
     conv.bias = dice.Flip() ? terms.data() : nullptr;
@@ -44,7 +40,7 @@ struct Stage {
   double Sum(const Doubles &x, int64_t pixel, int64_t out) const {
     const nntc_window_axis &ys = conv.window.y, &xs = conv.window.x;
     const int64_t ins = conv.in_channels / conv.groups, taps = ys.kernel * xs.kernel;
-    double sum = conv.bias ? conv.bias[out] : 0;
+    double sum = 0;
     for (int64_t tap = 0; tap < taps; tap++) {
       const int64_t row = pixel / xs.out % ys.out * ys.stride + tap / xs.kernel - ys.before;
       const int64_t column = pixel % xs.out * xs.stride + tap % xs.kernel - xs.before;
@@ -53,21 +49,20 @@ struct Stage {
       const float *weights = &filter[(out * taps + tap) * ins];
       for (int64_t in = 0; in < ins; in++) sum += from[conv.groups > 1 ? out : in] * weights[in];
     }
-    return sum;
+    return sum * (scales ? scales[out] : 1) + (conv.bias ? conv.bias[out] : 0);
   }
 
   Doubles Apply(const Doubles &x) const {
     Doubles y(conv.batch * nntc_window_out_pixels(&conv.window) * conv.out_channels);
     for (int64_t i = 0; i < std::ssize(y); i++) {
-      const int64_t out = i % conv.out_channels;
-      double sum = Sum(x, i / conv.out_channels, out);
-      if (epilogue.mean) sum = (sum - epilogue.mean[out]) * epilogue.scale[out] + epilogue.shift[out];
+      const double sum = Sum(x, i / conv.out_channels, i % conv.out_channels);
       y[i] = std::clamp<double>(sum + (epilogue.residual ? epilogue.residual[i] : 0), epilogue.low, epilogue.high);
     }
     return y;
   }
 
   Floats filter, terms;
+  const float *scales;
   nntc_epilogue epilogue;
   nntc_conv conv;
 };
@@ -94,11 +89,12 @@ Floats Convolve(const Device &device, std::deque<Stage> &stages, const Floats &x
   nntc_conv *first = block.stages + NNTC_STAGES - stages.size(), *conv = first;
   for (const Stage &stage : stages) {
     *conv = stage.conv;
+    block.scales[conv - block.stages] = stage.scales;
     conv->batch = batch;
     conv->epilogue = &stage.epilogue;
     if (packs) {
       packed.push_back(Poisoned(nntc_separable_packed_floats(&device, conv)));
-      nntc_separable_pack(&device, conv, packed.back().data());
+      nntc_separable_pack(&device, conv, stage.scales, packed.back().data());
       conv->packed_filter = packed.back().data();
     }
     conv++;

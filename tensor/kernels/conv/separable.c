@@ -1,5 +1,6 @@
 #include "tensor/kernels/conv/separable.h"
 
+#include <math.h>
 #include <string.h>
 
 #include "tensor/kernels/conv/depthwise_3x3.h"
@@ -18,6 +19,7 @@ enum {
 typedef struct {
   const nntc_device *device;
   const nntc_conv *expansion, *depthwise, *projection; /* The first may be null. */
+  const float *const *scales;
   int64_t row_parts, channel_parts, slices, band_rows, ring_rows;
   int64_t result_floats;
   /* The pieces of a slot, and the whole. */
@@ -25,20 +27,50 @@ typedef struct {
   float *scratch;
 } separable_plan;
 
-static int64_t depth_of(const nntc_conv *stage) { return stage->in_channels * nntc_window_taps(&stage->window); }
+static int64_t depth_of(const nntc_conv *stage) {
+  return stage->in_channels / stage->groups * nntc_window_taps(&stage->window);
+}
 
 int64_t nntc_separable_packed_floats(const nntc_device *device, const nntc_conv *stage) {
   if (stage->groups > 1) return nntc_conv_depthwise_3x3.packed_floats(device, stage);
   return nntc_panels_floats(device->kernels, depth_of(stage), stage->out_channels);
 }
 
-void nntc_separable_pack(const nntc_device *device, const nntc_conv *stage, float *packed) {
-  if (stage->groups > 1) {
-    nntc_conv_depthwise_3x3.pack(device, stage, packed, NULL);
-    return;
+static void scale_panel(const nntc_kernels *kernels, float *panel, int64_t depth, int64_t width, const float *scales,
+                        int64_t count) {
+  enum { MAX_WIDTH = 4 * NNTC_FLOATS_PER_LINE };
+  float zeros[MAX_WIDTH] = {0}, padded[MAX_WIDTH] = {0};
+  memcpy(padded, scales, (size_t)count * sizeof *scales);
+  kernels->normalize(&(nntc_normalization){width, zeros, padded, zeros}, panel, panel, depth);
+}
+
+/* Packs and scales the filters of some output channels, for some of their depth. */
+static nntc_panels pack_part(const nntc_kernels *kernels, const nntc_conv *stage, const float *scales, nntc_range depth,
+                             nntc_range columns, float *packed, float *scratch) {
+  nntc_panels b = nntc_panels_for(kernels, packed, nntc_length(depth), nntc_length(columns));
+  const bool is_depthwise = stage->groups > 1;
+  if (is_depthwise) {
+    b.width = kernels->lanes;
+    nntc_pack_depthwise_3x3(kernels, stage, columns, packed, scratch);
+  } else if (stage->encoded_filter) {
+    const int64_t inputs = b.depth / nntc_window_taps(&stage->window);
+    const nntc_filter_part part = {stage->encoded_filter, columns.begin, depth.begin, inputs, true};
+    nntc_pack_encoded_filter(kernels, &b, part, scratch);
+  } else {
+    const nntc_matrix filter = {stage->filter, 1, depth_of(stage)};
+    kernels->pack(&b, 0, b.depth, nntc_matrix_at(filter, depth.begin, columns.begin));
   }
-  const nntc_panels panels = nntc_panels_for(device->kernels, packed, depth_of(stage), stage->out_channels);
-  device->kernels->pack(&panels, 0, panels.depth, (nntc_matrix){stage->filter, 1, panels.depth});
+  for (int64_t at = 0; scales && at < b.columns; at += b.width) {
+    const int64_t first = is_depthwise ? nntc_min(at, b.columns - b.width) : at;
+    scale_panel(kernels, packed + at * b.depth, b.depth, b.width, scales + columns.begin + first,
+                nntc_min(b.width, b.columns - first));
+  }
+  return b;
+}
+
+void nntc_separable_pack(const nntc_device *device, const nntc_conv *stage, const float *scales, float *packed) {
+  pack_part(device->kernels, stage, scales, (nntc_range){0, depth_of(stage)}, (nntc_range){0, stage->out_channels},
+            packed, NULL);
 }
 
 static bool unfolds(const nntc_conv *expansion) { return !nntc_conv_pointwise.suits(NULL, expansion); }
@@ -121,7 +153,8 @@ static void size_slot(separable_plan *plan) {
 
 static separable_plan plan_separable(const nntc_device *device, const nntc_separable_conv *conv) {
   const nntc_conv *expansion = &conv->stages[NNTC_EXPANSION], *projection = &conv->stages[NNTC_PROJECTION];
-  separable_plan plan = {device, expansion->groups ? expansion : NULL, &conv->stages[NNTC_DEPTHWISE], projection};
+  separable_plan plan = {device, expansion->groups ? expansion : NULL, &conv->stages[NNTC_DEPTHWISE], projection,
+                         conv->scales};
   plan.result_floats =
       nntc_scratch_floats(projection->batch * nntc_window_out_pixels(&projection->window) * projection->out_channels);
   choose_slices(&plan);
@@ -140,26 +173,19 @@ typedef struct {
   const separable_plan *plan;
   float *ring, *band, *filters[NNTC_STAGES], *rest;
   nntc_conv depthwise;                   /* Of the slice's channels. */
-  nntc_epilogue epilogues[2];            /* The expansion's and the depthwise convolution's, likewise. */
   nntc_product expansion, projection;    /* All but the rows. */
   int64_t sample, first_line, next_line; /* The row at the start of the ring, and the first that is not expanded. */
 } slice_job;
 
-static nntc_product product_for(const slice_job *job, const nntc_conv *stage, nntc_range depth, nntc_range columns,
-                                float *memory) {
-  const nntc_kernels *kernels = job->plan->device->kernels;
-  nntc_panels b = nntc_panels_for(kernels, memory, nntc_length(depth), nntc_length(columns));
-  const int64_t whole_depth = depth_of(stage);
-  if (stage->packed_filter) {
-    b = nntc_panels_for(kernels, (float *)stage->packed_filter, whole_depth, stage->out_channels);
-    b.data += columns.begin * whole_depth + depth.begin * b.width;
-  } else if (stage->encoded_filter) {
-    const int64_t inputs = b.depth / nntc_window_taps(&stage->window);
-    const nntc_filter_part part = {stage->encoded_filter, columns.begin, depth.begin, inputs, true};
-    nntc_pack_encoded_filter(kernels, &b, part, job->rest);
+static nntc_product product_for(const slice_job *job, int index, nntc_range depth, nntc_range columns) {
+  const separable_plan *plan = job->plan;
+  const nntc_kernels *kernels = plan->device->kernels;
+  const nntc_conv *stage = index == NNTC_EXPANSION ? plan->expansion : plan->projection;
+  nntc_panels b = nntc_panels_for(kernels, (float *)stage->packed_filter, depth_of(stage), stage->out_channels);
+  if (b.data) {
+    b.data += columns.begin * b.depth + depth.begin * b.width;
   } else {
-    const nntc_matrix filter = {stage->filter, 1, whole_depth};
-    kernels->pack(&b, 0, b.depth, nntc_matrix_at(filter, depth.begin, columns.begin));
+    b = pack_part(kernels, stage, plan->scales[index], depth, columns, job->filters[index], job->rest);
   }
   return (nntc_product){.columns = nntc_length(columns),
                         .depth = nntc_length(depth),
@@ -171,40 +197,50 @@ static nntc_product product_for(const slice_job *job, const nntc_conv *stage, nn
                         .bias = stage->bias && !depth.begin ? stage->bias + columns.begin : NULL};
 }
 
-static nntc_epilogue epilogue_from(nntc_epilogue by, int64_t channel) {
-  if (!by.mean) return by;
-  return (nntc_epilogue){by.mean + channel, by.scale + channel, by.shift + channel, .low = by.low, .high = by.high};
+/* An epilogue that is at most a ReLU is left to the product's own, which costs less. */
+static void end_product(nntc_product *product, const nntc_epilogue *by) {
+  const bool is_plain = !by->residual && by->high == INFINITY && (by->low == 0 || by->low == -INFINITY);
+  product->relu = is_plain && by->low == 0;
+  product->epilogue = is_plain ? NULL : by;
+}
+
+static nntc_prefetch_range panels_of(const nntc_product *product, int64_t floats_ahead) {
+  return (nntc_prefetch_range){product->b + floats_ahead, nntc_ceil_div(product->columns, product->b_step),
+                               product->depth * product->b_step, product->panel_step};
 }
 
 static void start_slice(slice_job *job, int64_t index) {
   const separable_plan *plan = job->plan;
-  const nntc_conv *expansion = plan->expansion, *projection = plan->projection;
   const nntc_range channels = slice_at(plan, index);
-  job->projection =
-      product_for(job, projection, channels, (nntc_range){0, projection->out_channels}, job->filters[NNTC_PROJECTION]);
-  if (expansion) {
-    job->expansion =
-        product_for(job, expansion, (nntc_range){0, depth_of(expansion)}, channels, job->filters[NNTC_EXPANSION]);
-    job->epilogues[NNTC_EXPANSION] = epilogue_from(*expansion->epilogue, channels.begin);
-    job->expansion.epilogue = &job->epilogues[NNTC_EXPANSION];
+  job->projection = product_for(job, NNTC_PROJECTION, channels, (nntc_range){0, plan->projection->out_channels});
+  if (plan->expansion) {
+    job->expansion = product_for(job, NNTC_EXPANSION, (nntc_range){0, depth_of(plan->expansion)}, channels);
+    end_product(&job->expansion, plan->expansion->epilogue);
+  }
+  /* Where filters are large enough to be sliced, each product prefetches that of the next. */
+  if (plan->slices > 1 && plan->expansion->packed_filter && plan->projection->packed_filter) {
+    job->expansion.ahead[0] = panels_of(&job->projection, 0);
+    if ((index + 1) % (plan->slices / plan->channel_parts)) {
+      job->projection.ahead[0] = panels_of(&job->expansion, nntc_length(channels) * job->expansion.depth);
+    }
   }
 
   nntc_conv *depthwise = &job->depthwise;
   *depthwise = *plan->depthwise;
-  job->epilogues[NNTC_DEPTHWISE] = epilogue_from(*depthwise->epilogue, channels.begin);
-  depthwise->epilogue = &job->epilogues[NNTC_DEPTHWISE];
   depthwise->groups = nntc_length(channels);
   if (depthwise->bias) depthwise->bias += channels.begin;
   if (depthwise->packed_filter) {
     depthwise->packed_filter += channels.begin * NNTC_DEPTHWISE_TAPS;
   } else {
-    nntc_pack_depthwise_3x3(plan->device->kernels, plan->depthwise, channels, job->filters[NNTC_DEPTHWISE], job->rest);
     depthwise->packed_filter = job->filters[NNTC_DEPTHWISE];
+    pack_part(plan->device->kernels, plan->depthwise, plan->scales[NNTC_DEPTHWISE],
+              (nntc_range){0, NNTC_DEPTHWISE_TAPS}, channels, job->filters[NNTC_DEPTHWISE], job->rest);
   }
 }
 
-static void multiply(const nntc_kernels *kernels, const nntc_product *whole, const float *a, float *c, int64_t rows) {
+static void multiply(const nntc_kernels *kernels, nntc_product *whole, const float *a, float *c, int64_t rows) {
   nntc_product product = *whole;
+  whole->ahead[0].count = 0; /* Later bands find it in the cache. */
   product.a.data = a;
   product.c = c;
   product.rows = rows;
@@ -306,7 +342,7 @@ static void run_task(const void *context, int64_t task, int slot) {
   for (int64_t slice = slices.begin; slice < slices.end; slice++) {
     start_slice(&job, slice);
     job.projection.accumulate = slice > slices.begin;
-    if (plan->channel_parts == 1 && slice + 1 == slices.end) job.projection.epilogue = plan->projection->epilogue;
+    if (plan->channel_parts == 1 && slice + 1 == slices.end) end_product(&job.projection, plan->projection->epilogue);
     run_slice(&job, nntc_share(all_rows, 1, task / plan->channel_parts, plan->row_parts), partial_result(plan, part));
   }
 }

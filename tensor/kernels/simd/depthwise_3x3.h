@@ -33,8 +33,11 @@ INLINE void add_row_of_taps(const tile_strip *s, vfloat *sums, const float *x, c
     const float *from = x;
     if (i == 0) from = s->pads_left ? padding : x - step;
     if (i == last) from = s->pads_right ? padding : x + step;
-    if (i > 1 && i < last) from = x += step;
-    __asm__ volatile("" : "+r"(x)); /* Else each multiple of the step gets a register, and those spill. */
+    if (i > 1 && i < last) {
+      x += step;
+      __asm__ volatile("" : "+r"(x)); /* Else each multiple of the step gets a register, and those spill. */
+      from = x;
+    }
     const vfloat value = vload(from);
     UNROLL for (int tap = 0; tap < NNTC_DEPTHWISE_SIDE; tap++) {
       const int pixel = (i - tap) / stride;
@@ -64,7 +67,7 @@ INLINE void finish_tile(const tile_strip *s, vfloat *sums, int64_t channel, int 
 }
 
 /* A last vector that the channels do not fill overlaps the one before it. */
-INLINE void convolve_tiles(const tile_strip *s, int width, int stride) {
+INLINE void convolve_tiles(const tile_strip *restrict s, int width, int stride) {
   for (int64_t first = s->channels.begin; first < s->channels.end; first += LANES) {
     const int64_t channel = nntc_min(first, s->channels.end - LANES);
     const vfloat bias = s->bias ? vload(s->bias + channel) : VZERO;
@@ -93,7 +96,7 @@ INLINE void convolve_tiles_of_width(const tile_strip *s, int64_t width, int stri
 }
 
 /* Out of line, so that the loops around it take none of its registers. */
-__attribute__((noinline)) static void convolve_strip(const tile_strip *s, int64_t width, int64_t stride) {
+__attribute__((noinline)) static void convolve_strip(const tile_strip *restrict s, int64_t width, int64_t stride) {
   if (stride == 1) {
     convolve_tiles_of_width(s, width, 1);
   } else {
