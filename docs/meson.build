@@ -4,8 +4,8 @@ if meson.is_cross_build()
   subdir_done()
 endif
 
-# The reference describes every layer.
-if with_sequence_layers
+# The reference describes every layer and key.
+if with_sequence_layers and with_imports
   reference = custom_target(
     output: 'reference.md',
     command: executable(

@@ -7,9 +7,6 @@ library_sources += files(
   'ini/custom_layers.c',
   'ini/document.c',
   'ini/expand.c',
-  'ini/imported_lower.c',
-  'ini/imported_nodes.c',
-  'ini/imported_sizes.c',
   'ini/includes.c',
   'ini/lint.c',
   'ini/lower.c',
@@ -17,9 +14,10 @@ library_sources += files(
   'ini/model.c',
   'ini/network.c',
   'ini/reader.c',
-  'ini/text_loader.c',
   'ini/settings.c',
   'ini/settings_keys.c',
+  'ini/shape_patterns.c',
+  'ini/text_loader.c',
   'ini/topology.c',
   'ini/waveforms.c',
   'ini/writer.c',
@@ -43,3 +41,10 @@ endif
 
 subdir('language')
 subdir('onnx')
+
+with_imports = with_onnx or with_text
+if with_imports
+  library_sources += files('ini/imported_lower.c', 'ini/imported_nodes.c', 'ini/imported_sizes.c')
+else
+  library_sources += files('ini/imported_unavailable.c')
+endif

@@ -86,6 +86,7 @@ static const refusal refusals[] = {
     {"bf16", RESIDUAL, NULL, "Model", "compute_dtype", "bf16"},
     {"onnx", "test/python/recorded/tiny_convolution/default.onnx"},
     {"onnx", RESIDUAL, export_onnx},
+    {"onnx", FRAMES, NULL, "net", "backbone", "../python/recorded/tiny_convolution/default.onnx"},
     {"text", "test/api/gguf_files/llama.gguf"},
     {"text", RESIDUAL, tokenize},
 };

@@ -7,6 +7,7 @@
 #include "layers/activation.h"
 #include "nntrainer-c/frontends/ini/backbone_files.h"
 #include "nntrainer-c/frontends/ini/network.h"
+#include "nntrainer-c/frontends/ini/shape_patterns.h"
 
 typedef struct {
   int batch_axis;     /* 0 or 1. */
@@ -56,9 +57,9 @@ nntc_status nntc_parse_imported(nntc_network *network, nntc_node node, nntc_sett
 nntc_status nntc_add_imported_outputs(nntc_network *network, size_t index, const nntc_document *document,
                                       nntc_region *region);
 
-/* Gives the module a layer for each node and for each layer of an imported file, and renames those that collide. */
-nntc_status nntc_list_module_layers(nntc_network *network, const nntc_document *document, nntc_region *region,
-                                    nntc_module *module);
+/* Fills in the layers of imported files among the module's, renames those that collide, and orders them all. */
+nntc_status nntc_list_imported_layers(const nntc_network *network, const nntc_document *document, nntc_region *region,
+                                      nntc_module *module);
 
 /* Completes the port of such an input or output node. */
 void nntc_describe_imported_port(const nntc_node *node, nntc_port *port);
@@ -69,13 +70,6 @@ void nntc_describe_imported_port(const nntc_node *node, nntc_port *port);
  * [Model] states them. */
 nntc_status nntc_size_imported(nntc_imported *imported, const nntc_section *section, nntc_settings *settings,
                                const nntc_context *context);
-
-/* Gives a sample the rank of a pattern, whose negative sizes are free, by adding or dropping axes of size 1. Returns
- * false if it does not fit. */
-bool nntc_fit_sample(const nntc_shape *sample, const nntc_shape *pattern, nntc_shape *fitted);
-
-/* A pattern for messages, such as 3:any:any. */
-nntc_port_shape_text nntc_format_pattern(const nntc_shape *pattern);
 
 /* imported_lower.c */
 

@@ -237,24 +237,9 @@ static nntc_status list_inner_layers(const nntc_node *node, const nntc_document 
   return node->type == &nntc_imported_layer ? check_exceptions(node, module) : NNTC_OK;
 }
 
-nntc_status nntc_list_module_layers(nntc_network *network, const nntc_document *document, nntc_region *region,
-                                    nntc_module *module) {
-  nntc_node *nodes = network->nodes.items;
-  for (size_t i = 0; i < network->nodes.count; i++) {
-    nodes[i].layer = module->layer_count + nntc_inner_layer_count(&nodes[i]);
-    module->layer_count = nodes[i].layer + 1;
-  }
-  module->layers = NNTC_NEW(region, nntc_module_layer, module->layer_count);
-  if (!module->layers) return NNTC_NO_MEMORY;
-  for (size_t i = 0; i < network->nodes.count; i++) {
-    module->layers[nodes[i].layer] = (nntc_module_layer){nodes[i].name, nodes[i].type->name};
-  }
-  if (!network->has_imports) {
-    module->layer_order = network->order.items;
-    module->layers_by_name = network->by_name;
-    return NNTC_OK;
-  }
-
+nntc_status nntc_list_imported_layers(const nntc_network *network, const nntc_document *document, nntc_region *region,
+                                      nntc_module *module) {
+  const nntc_node *nodes = network->nodes.items;
   size_t *order = NNTC_NEW(region, size_t, module->layer_count);
   if (!order) return NNTC_NO_MEMORY;
   module->layer_order = order;

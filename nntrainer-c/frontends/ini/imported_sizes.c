@@ -1,7 +1,6 @@
 /* Files declare the shapes of their inputs only in part, and those of their outputs often wrongly. So the network is
  * traced by itself, at two batch sizes, before it joins the others. */
 #include <inttypes.h>
-#include <stdio.h>
 #include <string.h>
 
 #include "base/text.h"
@@ -14,38 +13,6 @@ static const int64_t length_guesses[] = {128, 64, 32, 16, 8, 4, 256, 512, 1024, 
 _Static_assert(sizeof size_guesses == sizeof length_guesses, "they are tried in pairs");
 
 enum { TRIAL_BATCH = 7 }; /* Few other sizes of a network are multiples of it. */
-
-static bool size_fits(int64_t size, int64_t wanted) { return wanted < 0 || size == wanted; }
-
-static bool fit_from(const nntc_shape *sample, int from, const nntc_shape *pattern, int to, nntc_shape *fitted) {
-  const int have = sample->rank - from, want = pattern->rank - to;
-  if (have > want && sample->dims[from] == 1 && fit_from(sample, from + 1, pattern, to, fitted)) return true;
-  if (!want) return !have;
-  fitted->dims[to] = 1;
-  if (have < want && pattern->dims[to] == 1 && fit_from(sample, from, pattern, to + 1, fitted)) return true;
-  if (!have || !size_fits(sample->dims[from], pattern->dims[to])) return false;
-  fitted->dims[to] = sample->dims[from];
-  return fit_from(sample, from + 1, pattern, to + 1, fitted);
-}
-
-bool nntc_fit_sample(const nntc_shape *sample, const nntc_shape *pattern, nntc_shape *fitted) {
-  const nntc_shape given = *sample, wanted = *pattern, squeezed = nntc_shape_squeeze(sample);
-  *fitted = (nntc_shape){wanted.rank};
-  return fit_from(&given, 0, &wanted, 0, fitted) || fit_from(&squeezed, 0, &wanted, 0, fitted);
-}
-
-nntc_port_shape_text nntc_format_pattern(const nntc_shape *pattern) {
-  nntc_port_shape_text result = {""};
-  for (int axis = 0; axis < pattern->rank; axis++) {
-    const int64_t size = pattern->dims[axis];
-    char digits[24];
-    (void)snprintf(digits, sizeof digits, "%" PRId64, size);
-    const char *word = size == NNTC_FREE_LENGTH ? "length" : size == NNTC_FREE_BATCH ? "N" : "any";
-    nntc_list_item(result.text, sizeof result.text, ":", size < 0 ? word : digits);
-  }
-  if (!pattern->rank) nntc_list_item(result.text, sizeof result.text, "", "a scalar");
-  return result;
-}
 
 static nntc_shape without_axis(const nntc_shape *shape, int dropped) {
   nntc_shape result = {0};

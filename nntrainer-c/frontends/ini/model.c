@@ -87,6 +87,25 @@ static void locate_error(const nntc_module *module, const char *layer, const cha
   }
 }
 
+/* Gives the module a layer for each node, behind those of the file that the node imports. */
+static nntc_status list_layers(nntc_network *network, const nntc_document *document, nntc_region *region,
+                               nntc_module *module) {
+  nntc_node *nodes = network->nodes.items;
+  for (size_t i = 0; i < network->nodes.count; i++) {
+    nodes[i].layer = module->layer_count + nntc_inner_layer_count(&nodes[i]);
+    module->layer_count = nodes[i].layer + 1;
+  }
+  module->layers = NNTC_NEW(region, nntc_module_layer, module->layer_count);
+  if (!module->layers) return NNTC_NO_MEMORY;
+  for (size_t i = 0; i < network->nodes.count; i++) {
+    module->layers[nodes[i].layer] = (nntc_module_layer){nodes[i].name, nodes[i].type->name};
+  }
+  if (network->has_imports) return nntc_list_imported_layers(network, document, region, module);
+  module->layer_order = network->order.items;
+  module->layers_by_name = network->by_name;
+  return NNTC_OK;
+}
+
 nntc_status nntc_ini_model_build(nntc_ini_model *ini, nntc_mode mode) {
   nntc_network *network = &ini->network;
   NNTC_TRY(nntc_network_parse(network, &ini->settings, &ini->region));
@@ -96,7 +115,7 @@ nntc_status nntc_ini_model_build(nntc_ini_model *ini, nntc_mode mode) {
                               .options = ini->settings.formulas.nntrainer,
                               .max_sizes = {ini->settings.model.batch_size, ini->settings.model.max_length},
                               .is_unbatched = network->is_unbatched};
-  NNTC_TRY(nntc_list_module_layers(network, ini->settings.document, &ini->region, &ini->module));
+  NNTC_TRY(list_layers(network, ini->settings.document, &ini->region, &ini->module));
   NNTC_TRY(list_ports(ini));
   const nntc_phase phase = mode == NNTC_TRAINING ? NNTC_PHASE_TRAIN : NNTC_PHASE_PREDICT;
   NNTC_TRY(nntc_ini_check_phase(ini, phase));
