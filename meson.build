@@ -32,6 +32,7 @@ with_integer = get_option('integer').allowed()
 with_layer_check = get_option('layer_check').allowed()
 with_nntrainer = get_option('nntrainer').allowed()
 with_sequence_layers = get_option('sequence_layers').allowed()
+with_tensor_math = get_option('tensor_math').allowed()
 
 # The library has a size to keep to: see docs/building.md. So even kernels get only -O2, with what -O3 does for loops.
 optimized = get_option('optimization') in ['2', '3']
@@ -303,10 +304,10 @@ alias_target(
   reference,
 )
 
-tests = get_option('tests').require(
-  with_bf16 and with_datasets and with_federated and with_integer and with_layer_check and with_nntrainer and with_sequence_layers,
-  error_message: 'the tests need -Dbf16, -Ddatasets, -Dfederated, -Dinteger, -Dlayer_check, -Dnntrainer and -Dsequence_layers',
-)
+tests = get_option('tests')
+foreach name : ['bf16', 'datasets', 'federated', 'integer', 'layer_check', 'nntrainer', 'sequence_layers', 'tensor_math']
+  tests = tests.require(get_option(name).allowed(), error_message: 'the tests need -D' + name)
+endforeach
 if add_languages('cpp', required: tests, native: false)
   gtest = dependency('gtest', main: true, required: tests)
   gmock = dependency('gmock', required: tests)

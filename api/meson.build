@@ -13,11 +13,10 @@ library_sources += files(
   'plan.c',
   'run.c',
   'tensor.c',
-  'tensor_math.c',
-  'tensor_pool.c',
   'training.c',
   'weights.c',
 )
 library_sources += files(with_federated ? 'federated.c' : 'federated_unavailable.c')
 library_sources += files(with_text ? 'generate.c' : 'generate_unavailable.c')
+library_sources += files(with_tensor_math ? ['tensor_math.c', 'tensor_pool.c'] : 'tensor_math_unavailable.c')
 subdir('ml')

@@ -1,14 +1,15 @@
 library_sources += files(
   'handle.c',
   'inspect.c',
-  'matmul.c',
-  'tensor_pool.c',
 )
 
 hot_sources += files(
-  'arithmetic.c',
   'convert.c',
   'copy.c',
-  'reduce.c',
   'view.c',
 )
+
+if with_tensor_math
+  library_sources += files('matmul.c', 'tensor_pool.c')
+  hot_sources += files('arithmetic.c', 'reduce.c')
+endif

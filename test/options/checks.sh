@@ -3,7 +3,7 @@
 minimal=build-arm-minimal
 mixed=build-arm-mixed
 # The options that take files out of the build. -Daudio is off in all of these builds.
-options=(bf16 datasets federated integer jpeg layer_check nntrainer onnx png sequence_layers text)
+options=(bf16 datasets federated integer jpeg layer_check nntrainer onnx png sequence_layers tensor_math text)
 
 # with_library FOLDER PROGRAM...
 with_library() { library_folder=$1 on cortex-a76 "${@:2}"; }

@@ -58,6 +58,13 @@ static nntc_status check_layer(nntc_model *model) {
   return nntc_check_layer(NULL, &check);
 }
 
+static nntc_status create_pool(nntc_model *model) {
+  nntc_tensor_pool *pool;
+  const nntc_status status = nntc_tensor_pool_create(NULL, &pool);
+  nntc_tensor_pool_destroy(pool);
+  return status;
+}
+
 typedef struct {
   const char *option, *path;
   use_fn *use;                       /* Given one, the model is compiled for training. */
@@ -83,6 +90,7 @@ static const refusal refusals[] = {
     {"nntrainer", RESIDUAL, construct_ml_model},
     {"federated", RESIDUAL, nntc_model_begin_round},
     {"layer_check", RESIDUAL, check_layer},
+    {"tensor_math", RESIDUAL, create_pool},
     {"bf16", RESIDUAL, NULL, "Model", "compute_dtype", "bf16"},
     {"onnx", "test/python/recorded/tiny_convolution/default.onnx"},
     {"onnx", RESIDUAL, export_onnx},
