@@ -64,19 +64,19 @@ static bool find_block(const value_usage *usage, const nntc_op *op, block *found
 }
 
 /* A block takes the place of its projection. The other ops are left without a reader, for nntc_prune to remove. */
-void nntc_fuse_separable_convs(nntc_graph *g, const nntc_device *device) {
-  if (device->separates_convs || device->bf16 || device->blas_choice != NNTC_BLAS_NEVER) return;
+bool nntc_fuse_separable_convs(nntc_graph *g, const nntc_device *device) {
+  if (device->separates_convs || device->bf16 || device->blas_choice != NNTC_BLAS_NEVER) return false;
   value_usage *usage = find_usage(g);
   block *blocks = NULL; /* By the index of the projection. */
   for (size_t i = 0; usage && i < g->ops.count; i++) {
     block found;
     if (!find_block(usage, &g->ops.items[i], &found)) continue;
-    if (!blocks && !(blocks = nntc_pass_array(g, g->ops.count, sizeof *blocks))) return;
+    if (!blocks && !(blocks = nntc_pass_array(g, g->ops.count, sizeof *blocks))) return false;
     const nntc_op *projection = found.ops[NNTC_PROJECTION];
     blocks[projection - g->ops.items] = found;
     usage[projection->out[0]].producer = NULL; /* It cannot also be the next block's expansion. */
   }
-  if (!blocks) return;
+  if (!blocks) return false;
   const nntc_op_list before = nntc_take_ops(g);
   for (size_t i = 0; i < before.count; i++) {
     if (!blocks[i].ops[NNTC_DEPTHWISE]) {
@@ -93,4 +93,5 @@ void nntc_fuse_separable_convs(nntc_graph *g, const nntc_device *device) {
   }
   nntc_free_ops(g, before);
   nntc_prune(g);
+  return true;
 }

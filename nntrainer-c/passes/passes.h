@@ -42,8 +42,8 @@ void nntc_prune(nntc_graph *g);
 void nntc_fuse_epilogues(nntc_graph *g);
 
 /* Merges each 3 by 3 depthwise convolution with the convolutions around it, where no gradient needs the values between.
- */
-void nntc_fuse_separable_convs(nntc_graph *g, const nntc_device *device);
+ * Returns whether it merged any. */
+bool nntc_fuse_separable_convs(nntc_graph *g, const nntc_device *device);
 
 /* Removes a training batch normalization whose readers can all normalize as they read, so that its output is never
  * written or saved. */

@@ -94,7 +94,7 @@ static void choose_slices(separable_plan *plan) {
   if (depthwise->window.y.in < MIN_ROWS_PER_THREAD * threads) {
     const int64_t most = nntc_min(nntc_min(channels / outputs, panels), nntc_threads_for((int)threads, work));
     plan->channel_parts = nntc_clamp(most, 1, MAX_CHANNEL_PARTS);
-    while (threads % plan->channel_parts) plan->channel_parts--;
+    while (plan->channel_parts > 1 && threads % plan->channel_parts) plan->channel_parts--;
   }
   const int64_t slices = nntc_round_up(nntc_ceil_div(channels * sides, SLICE_FLOATS), plan->channel_parts);
   plan->slices = nntc_min(slices, panels / plan->channel_parts * plan->channel_parts);
@@ -112,7 +112,7 @@ static void choose_row_parts(separable_plan *plan) {
   if (depthwise->batch % plan->row_parts) plan->row_parts = nntc_min(plan->row_parts, threads / plan->channel_parts);
 }
 
-/* A patch has room for the vector that copying it may write past its end. */
+/* Patches are copied in whole vectors, so each has one to spare, as has the line that they come from. */
 static int64_t patch_floats(const separable_plan *plan) {
   return depth_of(plan->expansion) + plan->device->kernels->lanes;
 }
@@ -139,7 +139,8 @@ static void size_slot(separable_plan *plan) {
   if (expansion) {
     plan->ring_floats = nntc_scratch_floats(plan->ring_rows * x->in * widest);
     plan->filter_floats[NNTC_EXPANSION] = nntc_panels_floats(kernels, depth_of(expansion), widest);
-    if (unfolds(expansion)) rest = nntc_scratch_floats(x->in * patch_floats(plan) + padded_line_floats(expansion));
+    if (unfolds(expansion))
+      rest = nntc_scratch_floats(x->in * patch_floats(plan) + padded_line_floats(expansion) + kernels->lanes);
   }
   plan->slot_floats = plan->ring_floats + plan->band_floats;
   const nntc_conv *stages[] = {expansion, plan->depthwise, projection};
@@ -218,7 +219,7 @@ static void start_slice(slice_job *job, int64_t index) {
     end_product(&job->expansion, plan->expansion->epilogue);
   }
   /* Where filters are large enough to be sliced, each product prefetches that of the next. */
-  if (plan->slices > 1 && plan->expansion->packed_filter && plan->projection->packed_filter) {
+  if (plan->expansion && plan->slices > 1 && plan->expansion->packed_filter && plan->projection->packed_filter) {
     job->expansion.ahead[0] = panels_of(&job->projection, 0);
     if ((index + 1) % (plan->slices / plan->channel_parts)) {
       job->projection.ahead[0] = panels_of(&job->expansion, nntc_length(channels) * job->expansion.depth);
@@ -258,6 +259,7 @@ static void unfold_line(const slice_job *job, int64_t line) {
   const nntc_conv *conv = job->plan->expansion;
   const nntc_window_axis *y = &conv->window.y, *x = &conv->window.x;
   const int64_t channels = conv->in_channels, patch = patch_floats(job->plan), run = x->kernel * channels;
+  const int64_t copied = nntc_round_up(run, job->plan->device->kernels->lanes);
   float *padded = job->rest + x->out * patch;
   for (int64_t tap = 0; tap < y->kernel; tap++) {
     const int64_t source = nntc_window_source(y, line, tap);
@@ -267,7 +269,7 @@ static void unfold_line(const slice_job *job, int64_t line) {
       memcpy(padded + x->before * channels, conv->x + (job->sample * y->in + source) * x->in * channels,
              (size_t)(x->in * channels) * sizeof *padded);
     }
-    job->plan->device->kernels->copy_rows(job->rest + tap * run, patch, padded, x->stride * channels, x->out, run);
+    job->plan->device->kernels->copy_rows(job->rest + tap * run, patch, padded, x->stride * channels, x->out, copied);
   }
 }
 
