@@ -16,6 +16,10 @@ enum { MAX_PARTIAL_FLOATS = 65536, MAX_GRADIENT_PARTIAL_FLOATS = 196608 };
 /* With few rows, waiting for b is the cost. Small blocks with long runs overlap that best. */
 enum { FEW_ROWS = 96, FEW_ROWS_BLOCK_FLOATS = 8192, FEW_ROWS_DEPTH = 64 };
 
+/* One or two rows only wait for a large b. The hardware prefetcher fetches that fastest in a few long streams, so
+ * blocks are narrow for a transposed b, and else are shallow and not packed. */
+enum { STREAMING_ROWS = 2, MIN_STREAMED_FLOATS = 65536, STREAMED_COLUMNS = 16, STREAMED_DEPTH = 8 };
+
 /* A transposed a is read in place up to this step, and beyond it is copied in strips. */
 enum { LONGEST_STEP = 256, STRIP_ROWS = 4 * NNTC_TILE_ROWS };
 
@@ -47,6 +51,7 @@ typedef struct {
   int64_t slots, row_parts, column_parts, depth_parts;
   int64_t block_depth, block_columns;
   int64_t panel_floats, a_floats, slot_floats, partial_floats;
+  bool reads_b_in_place;
   float *scratch;
 } gemm_plan;
 
@@ -122,6 +127,11 @@ static bool has_medium_step(const nntc_gemm *gemm) {
 
 static bool has_long_step(const nntc_gemm *gemm) { return gemm->a.column_step > LONGEST_STEP; }
 
+static bool streams_b(const nntc_gemm *gemm) {
+  return gemm->rows <= STREAMING_ROWS && gemm->a.column_step == 1 && !gemm->packed_b && !gemm->b_packer.pack &&
+         gemm->depth * gemm->columns > MIN_STREAMED_FLOATS;
+}
+
 static int64_t depth_limit(const nntc_gemm *gemm) {
   if (has_medium_step(gemm) || (has_long_step(gemm) && gemm->depth > most_depth(gemm))) return STRIP_DEPTH;
   return has_few_rows(gemm) && gemm->b.row_step != 1 ? FEW_ROWS_DEPTH : most_depth(gemm);
@@ -189,6 +199,13 @@ static gemm_plan plan_gemm(const nntc_device *device, const nntc_gemm *gemm) {
   plan.block_depth = nntc_even_block(nntc_ceil_div(gemm->depth, plan.depth_parts), depth_limit(gemm), 8);
   const int64_t column_limit = nntc_min(block_floats_limit(gemm) / plan.block_depth, MAX_BLOCK_COLUMNS);
   plan.block_columns = nntc_min(nntc_even_block(columns, column_limit, width), gemm->columns);
+  if (streams_b(gemm) && gemm->b.row_step == 1) {
+    plan.block_columns = nntc_min(STREAMED_COLUMNS, gemm->columns);
+  } else if (streams_b(gemm) && gemm->columns % device->kernels->lanes == 0 && !device->bf16) {
+    plan.reads_b_in_place = true;
+    plan.block_depth = STREAMED_DEPTH;
+    plan.block_columns = columns;
+  }
   if (!gemm->packed_b) size_scratch(&plan);
   if (device->bf16) choose_bf16_blocks(&plan, columns);
   return plan;
@@ -397,6 +414,10 @@ static void multiply_block(const gemm_plan *plan, const gemm_task *task, block a
   }
   if (gemm->packed_b) {
     use_packed_b(plan, at, next, &product);
+  } else if (plan->reads_b_in_place) {
+    product.b = nntc_matrix_at(gemm->b, at.row, at.column).data;
+    product.b_step = gemm->b.row_step;
+    product.panel_step = kernels->panel_width;
   } else {
     pack_block(plan, &b, at.row, at.column, strip + plan->a_floats);
     choose_prefetch(plan, task->rows.begin, at, next, &product);

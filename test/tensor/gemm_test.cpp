@@ -81,6 +81,12 @@ TEST(Gemm, AddsTheBiasOnceAndAppliesReluLastAcrossDepthBlocks) {
 
 TEST(Gemm, CoversEveryColumnBlock) { CheckEveryTranspose(3, 301, 263); }
 
+TEST(Gemm, StreamsALargeOperandPastOneOrTwoRows) {
+  CheckEveryTranspose(1, 336, 261);
+  CheckEveryTranspose(2, 259, 270);
+  CheckProduct(2, 272, 253, {false, false, true, true});
+}
+
 TEST(Gemm, CoversTheResultWhenThreadsShareRowsOrColumns) {
   CheckEveryTranspose(499, 13, 127);
   CheckEveryTranspose(11, 563, 131);
