@@ -9,6 +9,7 @@ library_sources += files(
   'ops/constants.c',
   'ops/conv.c',
   'ops/custom.c',
+  'ops/fused_conv.c',
   'ops/layer_norm.c',
   'ops/layout_view.c',
   'ops/lengths.c',

@@ -2,10 +2,13 @@
  * statistics too, and neither writes any state. */
 #include <float.h>
 #include <math.h>
+#include <string.h>
 
+#include "graph/ops/fused_conv.h"
 #include "graph/ops/ops.h"
 #include "graph/ops/parallel_reduction.h"
 #include "graph/ops/running_statistics.h"
+#include "tensor/kernels/conv/fused.h"
 
 typedef struct {
   double epsilon;
@@ -35,24 +38,15 @@ static void statistics_task(const void *job, int64_t task, int slot) {
   const nntc_range rows = nntc_reduction_rows(r, task);
   r->call->device->kernels->column_moments(nntc_reduction_partial(r, task, 0), nntc_reduction_partial(r, task, 1),
                                            nntc_floats(r->call->in[X]) + rows.begin * r->columns, nntc_length(rows),
-                                           r->columns);
+                                           r->columns, 0);
 }
 
-/* The tasks' partial means and variances are merged by the parallel variance formula. */
 static void statistics_run(const nntc_call *call) {
   const nntc_reduction r = nntc_reduction_of(call, channels_of(call), 2);
   nntc_threads_run(call->device->threads, r.tasks, statistics_task, &r);
-  float *mean = call->out[0]->data, *variance = call->out[1]->data;
   for (int64_t task = 0; task < r.tasks; task++) {
-    const nntc_range rows = nntc_reduction_rows(&r, task);
-    const float *own_mean = nntc_reduction_partial(&r, task, 0), *own_m2 = nntc_reduction_partial(&r, task, 1);
-    const double share = (double)nntc_length(rows) / (double)rows.end, per_row = 1 / (double)rows.end;
-    for (int64_t c = 0; c < r.columns; c++) {
-      const double old_mean = task ? mean[c] : own_mean[c], old_variance = task ? variance[c] : 0;
-      const double delta = own_mean[c] - old_mean;
-      mean[c] = (float)(old_mean + delta * share);
-      variance[c] = (float)((old_variance + delta * delta * share) * (1 - share) + own_m2[c] * per_row);
-    }
+    nntc_merge_moments(call->out[0]->data, call->out[1]->data, nntc_reduction_partial(&r, task, 0),
+                       nntc_reduction_partial(&r, task, 1), nntc_reduction_rows(&r, task), r.columns);
   }
 }
 
@@ -156,7 +150,7 @@ static float inverse_std(const nntc_call *call, int64_t channel) {
 
 /* `scale` is room for a float for each channel. */
 static nntc_normalization normalization_of(const nntc_call *call, float *scale) {
-  const int64_t channels = channels_of(call);
+  const int64_t channels = nntc_tensor_elements(call->in[MEAN]);
   for (int64_t c = 0; c < channels; c++) scale[c] = nntc_floats(call->in[GAMMA])[c] * inverse_std(call, c);
   const norm_params *p = call->params;
   return (nntc_normalization){channels, call->in[MEAN]->data, scale, call->in[BETA]->data, call->relu, p->ceiling};
@@ -201,14 +195,18 @@ static void input_gradient_rows(const void *context, int64_t begin, int64_t end)
 }
 
 /* The batch's own statistics take out of dy its mean, and its part along the normalized x. */
-static void input_gradient_run(const nntc_call *call) {
-  const int64_t channels = channels_of(call), rows = rows_of(call);
+static void derive_corrections(const nntc_call *call, int64_t rows, float *coefficient, float *offset) {
   const float *gamma_gradient = call->in[GAMMA_GRADIENT]->data, *beta_gradient = call->in[BETA_GRADIENT]->data;
-  float *scale = call->scratch, *coefficient = scale + channels, *offset = coefficient + channels;
-  for (int64_t c = 0; c < channels; c++) {
+  for (int64_t c = 0, channels = nntc_tensor_elements(call->in[MEAN]); c < channels; c++) {
     coefficient[c] = gamma_gradient ? -gamma_gradient[c] * inverse_std(call, c) / (float)rows : 0;
     offset[c] = beta_gradient ? -beta_gradient[c] / (float)rows : 0;
   }
+}
+
+static void input_gradient_run(const nntc_call *call) {
+  const int64_t channels = channels_of(call), rows = rows_of(call);
+  float *scale = call->scratch, *coefficient = scale + channels, *offset = coefficient + channels;
+  derive_corrections(call, rows, coefficient, offset);
   const norm_job job = {call, normalization_of(call, scale), coefficient, offset};
   nntc_threads_split(call->device->threads, rows, 3 * channels, input_gradient_rows, &job);
 }
@@ -293,6 +291,79 @@ float nntc_batch_norm_ceiling(const nntc_op *op) {
 
 bool nntc_op_normalizes_by_batch(const nntc_op *op) {
   return op->type == &batch_norm && ((const norm_params *)op->params)->batch_statistics;
+}
+
+nntc_norm_part nntc_norm_part_of(const nntc_op *op) {
+  if (op->type == &batch_statistics) return NNTC_NORM_STATISTICS;
+  const nntc_norm_part part = op->type == &batch_norm        ? NNTC_NORM_FORWARD
+                              : op->type == &weight_gradient ? NNTC_NORM_WEIGHT_GRADIENT
+                              : op->type == &input_gradient  ? NNTC_NORM_INPUT_GRADIENT
+                                                             : NNTC_NORM_NONE;
+  return part != NNTC_NORM_NONE && ((const norm_params *)op->params)->batch_statistics ? part : NNTC_NORM_NONE;
+}
+
+bool nntc_is_weight_gradient_of(const nntc_op *op, const nntc_op *norm) {
+  return op->type == &weight_gradient && !memcmp(op->in, norm->in, (BETA + 1) * sizeof *op->in);
+}
+
+nntc_value nntc_norm_output_gradient(const nntc_op *gradient) { return gradient->in[DY]; }
+
+/* The terms are these rows, with a float for each channel in each. The ReLU's ceiling follows them: 0 for no ReLU. */
+enum { MEAN_ROW, SCALE_ROW, SHIFT_ROW, INVERSE_STD_ROW, COEFFICIENT_ROW, OFFSET_ROW, TERM_ROWS };
+
+typedef struct {
+  norm_params norm;
+  int64_t rows;
+} terms_params;
+
+static nntc_status terms_infer(const nntc_call *call, nntc_tensor *out) {
+  out[0].shape = NNTC_SHAPE(TERM_ROWS * nntc_tensor_elements(call->in[MEAN]) + 1);
+  return NNTC_OK;
+}
+
+static void terms_run(const nntc_call *call) {
+  const terms_params *p = call->params;
+  const int64_t channels = nntc_tensor_elements(call->in[MEAN]);
+  float *terms = call->out[0]->data;
+  const nntc_normalization by = normalization_of(call, terms + SCALE_ROW * channels);
+  memcpy(terms + MEAN_ROW * channels, by.mean, (size_t)channels * sizeof *terms);
+  memcpy(terms + SHIFT_ROW * channels, by.shift, (size_t)channels * sizeof *terms);
+  for (int64_t c = 0; c < channels; c++) terms[INVERSE_STD_ROW * channels + c] = inverse_std(call, c);
+  derive_corrections(call, p->rows, terms + COEFFICIENT_ROW * channels, terms + OFFSET_ROW * channels);
+  terms[TERM_ROWS * channels] = by.relu && by.ceiling == 0 ? INFINITY : by.ceiling;
+}
+
+static const nntc_op_type norm_terms = {
+    .name = "batch_norm_terms",
+    .params_size = sizeof(terms_params),
+    .infer = terms_infer,
+    .run = terms_run,
+};
+
+nntc_value nntc_norm_terms(nntc_graph *g, const nntc_op *op) {
+  const nntc_tensor *x = nntc_tensor_of(g, op->in[X]);
+  const terms_params params = {*(const norm_params *)op->params, nntc_tensor_elements(x) / x->shape.dims[1]};
+  nntc_op terms = *op;
+  terms.type = &norm_terms;
+  terms.params = &params;
+  terms.in[X] = terms.in[DY] = 0;
+  g->layer = op->layer;
+  return nntc_emit_op(g, terms).out[0];
+}
+
+nntc_normalization_gradient nntc_read_norm_terms(const nntc_tensor *terms) {
+  const int64_t channels = nntc_tensor_elements(terms) / TERM_ROWS;
+  const float *rows = terms->data, ceiling = rows[TERM_ROWS * channels];
+  return (nntc_normalization_gradient){
+      .by = {channels, rows + MEAN_ROW * channels, rows + SCALE_ROW * channels, rows + SHIFT_ROW * channels,
+             .relu = ceiling != 0, .ceiling = ceiling < INFINITY ? ceiling : 0},
+      .coefficient = rows + COEFFICIENT_ROW * channels,
+      .offset = rows + OFFSET_ROW * channels};
+}
+
+void nntc_finish_gamma_gradient(const nntc_tensor *terms, float *centered_sums) {
+  const int64_t channels = nntc_tensor_elements(terms) / TERM_ROWS;
+  for (int64_t c = 0; c < channels; c++) centered_sums[c] *= nntc_floats(terms)[INVERSE_STD_ROW * channels + c];
 }
 
 nntc_value nntc_pool_then_normalize(nntc_graph *g, const nntc_op *norm, const nntc_pooling *pooling) {

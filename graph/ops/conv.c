@@ -3,8 +3,10 @@
 
 #include <float.h>
 #include <math.h>
+#include <string.h>
 
 #include "graph/integer/ops.h"
+#include "graph/ops/fused_conv.h"
 #include "graph/ops/ops.h"
 #include "graph/ops/separable_conv.h"
 #include "tensor/kernels/encoded_weights.h"
@@ -31,8 +33,7 @@ static nntc_status infer(const nntc_call *call, nntc_tensor *out) {
   return NNTC_OK;
 }
 
-/* All three directions number their inputs alike, and leave out those that they do not read. */
-enum { X, FILTER, BIAS, DY };
+enum { X = NNTC_CONV_X, FILTER = NNTC_CONV_FILTER, BIAS = NNTC_CONV_BIAS, DY = NNTC_CONV_DY };
 enum { RESIDUAL = DY, MEAN, VARIANCE, GAMMA, BETA }; /* The inputs of an epilogue or a prologue. */
 
 static nntc_conv conv_of(const nntc_call *call) {
@@ -97,8 +98,8 @@ static size_t scales_bytes(const nntc_call *call) {
 static void derive_scales(const nntc_call *call, float *scales) {
   const conv_params *p = call->params;
   const float *gamma = call->in[GAMMA]->data, *variance = call->in[VARIANCE]->data;
-  for (int64_t c = 0; gamma && c < p->conv.out_channels; c++)
-    scales[c] = gamma[c] * (1 / sqrtf(variance[c] + p->epsilon));
+  const int64_t channels = nntc_tensor_elements(call->in[GAMMA]);
+  for (int64_t c = 0; gamma && c < channels; c++) scales[c] = gamma[c] * (1 / sqrtf(variance[c] + p->epsilon));
 }
 
 static size_t forward_scratch_bytes(const nntc_call *call) { return scales_bytes(call) + scratch_bytes(call); }
@@ -212,7 +213,7 @@ bool nntc_read_conv_stage(const nntc_op *op, nntc_conv_stage *stage) {
 
 static size_t prologue_scratch_bytes(const nntc_call *call) {
   const nntc_conv conv = conv_of(call);
-  return scales_bytes(call) + nntc_conv_depthwise.scratch_bytes(call->device, &conv);
+  return scales_bytes(call) + nntc_conv_method_for_prologue(call->device, &conv)->scratch_bytes(call->device, &conv);
 }
 
 static void run_with_prologue(const nntc_call *call) {
@@ -224,7 +225,8 @@ static void run_with_prologue(const nntc_call *call) {
   const nntc_normalization prologue = {conv.in_channels,     call->in[MEAN]->data, scales,
                                        call->in[BETA]->data, .relu = true,         p->clamp.high};
   conv.prologue = &prologue;
-  nntc_conv_depthwise.run(call->device, &conv, (char *)call->scratch + scales_bytes(call));
+  nntc_conv_method_for_prologue(call->device, &conv)
+      ->run(call->device, &conv, (char *)call->scratch + scales_bytes(call));
 }
 
 static const nntc_op_type batch_norm_conv2d = {
@@ -250,10 +252,10 @@ static const nntc_op_type batch_norm_conv2d_gradient = {
     .layout = NNTC_NEEDS_CHANNELS_LAST,
 };
 
-bool nntc_conv_can_normalize_input(const nntc_op *op) {
+bool nntc_conv_can_normalize_input(const nntc_op *op, const nntc_device *device) {
   const conv_params *p = op->params;
   return (op->type == &conv2d || op->type == &conv2d_gradient) && !p->has_epilogue &&
-         nntc_conv_takes_prologue(&p->conv);
+         nntc_conv_method_for_prologue(device, &p->conv);
 }
 
 void nntc_conv_normalize_input(nntc_graph *g, nntc_op *conv, const nntc_op *norm) {
@@ -266,6 +268,17 @@ void nntc_conv_normalize_input(nntc_graph *g, nntc_op *conv, const nntc_op *norm
   conv->type = conv->type == &conv2d ? &batch_norm_conv2d : &batch_norm_conv2d_gradient;
   conv->in[X] = norm->in[0];
   for (int in = MEAN; in <= BETA; in++) conv->in[in] = norm->in[1 + in - MEAN];
+}
+
+const nntc_conv *nntc_plain_conv_of(const nntc_op *op) {
+  const conv_params *p = op->params;
+  return (op->type == &conv2d || op->type == &conv2d_gradient) && !p->has_epilogue && !op->relu ? &p->conv : NULL;
+}
+
+bool nntc_conv_gradients_match(const nntc_op *a, const nntc_op *b) {
+  const nntc_conv *one = a->params, *other = b->params;
+  return a->in[DY] == b->in[DY] && one->groups == other->groups && one->in_channels == other->in_channels &&
+         !memcmp(&one->window, &other->window, sizeof one->window);
 }
 
 static bool describe(nntc_graph *g, nntc_shape image, nntc_value filter, const nntc_window_config *geometry,

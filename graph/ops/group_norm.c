@@ -162,7 +162,7 @@ static void moments_task(const void *context, int64_t task, int slot) {
   const nntc_range rows = nntc_reduction_rows(r, task);
   r->call->device->kernels->column_moments(
       nntc_reduction_partial(r, task, MEAN), nntc_reduction_partial(r, task, CENTERED_SUM),
-      nntc_floats(r->call->in[X]) + rows.begin * r->columns, nntc_length(rows), r->columns);
+      nntc_floats(r->call->in[X]) + rows.begin * r->columns, nntc_length(rows), r->columns, 0);
 }
 
 /* The partial means and variances are merged by the parallel variance formula. */

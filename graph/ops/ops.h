@@ -224,7 +224,7 @@ nntc_value nntc_conv2d(nntc_graph *g, nntc_value x, nntc_value filter, nntc_valu
 bool nntc_conv_absorb(nntc_graph *g, nntc_op *conv, const nntc_op *reader);
 /* Whether the op is a convolution, or a filter's gradient, that can apply a batch normalization and its ReLU to input 0
  * as it reads that. The second function lets it, and gives it the normalization's inputs. */
-bool nntc_conv_can_normalize_input(const nntc_op *op);
+bool nntc_conv_can_normalize_input(const nntc_op *op, const nntc_device *device);
 void nntc_conv_normalize_input(nntc_graph *g, nntc_op *conv, const nntc_op *norm);
 /* Here the filter is [in, out / groups, height, width], and the padding crops the output. */
 nntc_value nntc_conv2d_transposed(nntc_graph *g, nntc_value x, nntc_value filter, const nntc_window_config *geometry,

@@ -4,6 +4,7 @@ library_sources += files(
   'differentiate.c',
   'fine_tuning.c',
   'freeze.c',
+  'fuse_convolutions.c',
   'fuse_separable.c',
   'fuse_updates.c',
   'lora.c',

@@ -2,18 +2,20 @@
 
 #include "base/random.h"
 
-void nntc_finish_graph(nntc_graph *g, const nntc_device *fusing_device) {
+bool nntc_finish_graph(nntc_graph *g, const nntc_device *device, bool fuses_convolutions) {
   nntc_verify(g, NNTC_WELL_FORMED);
   nntc_fold_broadcasts(g);
   nntc_prune(g);
   nntc_fuse_epilogues(g);
-  if (fusing_device) nntc_fuse_separable_convs(g, fusing_device);
-  nntc_fuse_prologues(g);
+  bool has_fused = fuses_convolutions && nntc_fuse_separable_convs(g, device);
+  has_fused |= fuses_convolutions && nntc_fuse_convolutions(g, device);
+  nntc_fuse_prologues(g, device);
   nntc_verify(g, NNTC_WELL_FORMED);
   nntc_choose_layouts(g);
   nntc_verify(g, NNTC_LAID_OUT);
   nntc_hoist_updates(g);
   nntc_verify(g, NNTC_SCHEDULED);
+  return has_fused;
 }
 
 nntc_op_list nntc_take_ops(nntc_graph *g) {

@@ -45,9 +45,13 @@ void nntc_fuse_epilogues(nntc_graph *g);
  * Returns whether it merged any. */
 bool nntc_fuse_separable_convs(nntc_graph *g, const nntc_device *device);
 
+/* Lets the convolutions that suit it do the passes of the training batch normalizations around them, and compute both
+ * of their gradients in one op. Returns whether any does. */
+bool nntc_fuse_convolutions(nntc_graph *g, const nntc_device *device);
+
 /* Removes a training batch normalization whose readers can all normalize as they read, so that its output is never
- * written or saved. */
-void nntc_fuse_prologues(nntc_graph *g);
+ * written or saved. A weight gradient that can does so in any case, so that the output need not be saved for it. */
+void nntc_fuse_prologues(nntc_graph *g, const nntc_device *device);
 
 /* Gives every value a layout, converting where two ops disagree. */
 void nntc_choose_layouts(nntc_graph *g);
@@ -56,9 +60,9 @@ void nntc_choose_layouts(nntc_graph *g);
  * old version. Each gradient can then be freed early, unless a check needs them all. */
 void nntc_hoist_updates(nntc_graph *g);
 
-/* Runs the passes that follow differentiation, and verifies the graph after each. Without a device, no op runs
- * several layers' convolutions. */
-void nntc_finish_graph(nntc_graph *g, const nntc_device *fusing_device);
+/* Runs the passes that follow differentiation, and verifies the graph after each. Returns whether it has fused any
+ * convolution with another, or with the passes of a training batch normalization. */
+bool nntc_finish_graph(nntc_graph *g, const nntc_device *device, bool fuses_convolutions);
 
 /* For a pass that rebuilds the op list: returns the old one, and leaves an empty one with room for a few more. */
 nntc_op_list nntc_take_ops(nntc_graph *g);

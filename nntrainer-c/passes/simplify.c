@@ -115,19 +115,20 @@ void nntc_fuse_epilogues(nntc_graph *g) {
   g->ops.count = kept;
 }
 
-void nntc_fuse_prologues(nntc_graph *g) {
+void nntc_fuse_prologues(nntc_graph *g, const nntc_device *device) {
   value_usage *usage = count_consumers(g);
   if (!usage) return;
   for (size_t i = 0; i < g->ops.count; i++) {
     nntc_op *op = &g->ops.items[i];
     if (nntc_op_normalizes_by_batch(op) && op->relu) usage[op->out[0]].producer = op;
-    if (nntc_conv_can_normalize_input(op)) usage[op->in[0]].consumers--;
+    if (nntc_conv_can_normalize_input(op, device)) usage[op->in[0]].consumers--;
   }
   bool has_fused = false;
   for (size_t i = 0; i < g->ops.count; i++) {
     nntc_op *op = &g->ops.items[i];
     const value_usage input = usage[op->in[0]];
-    if (!input.producer || input.consumers) continue;
+    const bool is_gradient = g->values.items[op->out[0]].kind == NNTC_VALUE_GRADIENT;
+    if (!input.producer || (input.consumers && !is_gradient) || !nntc_conv_can_normalize_input(op, device)) continue;
     nntc_conv_normalize_input(g, op, input.producer);
     has_fused = true;
   }

@@ -62,8 +62,9 @@ static const char *describe_optimizations(nntc_program *program) {
   int64_t recomputed = 0;
   for (size_t i = 0; i < graph->ops.count; i++) recomputed += graph->ops.items[i].is_recomputed;
 
-  char text[160] = ", ", *end = text; /* It has room for every item. The first comma is cut off. */
+  char text[192] = ", ", *end = text; /* It has room for every item. The first comma is cut off. */
   if (program->variant.avoids_winograd) end += sprintf(end, ", no Winograd");
+  if (program->variant.avoids_fusion) end += sprintf(end, ", no fused convolutions");
   if (recomputed) end += sprintf(end, ", %" PRId64 " op%s recomputed", recomputed, recomputed == 1 ? "" : "s");
   if (program->variant.time_chunks > 1) {
     end += sprintf(end, ", sequences in %" PRId64 " chunks", program->variant.time_chunks);

@@ -11,7 +11,7 @@
 #include "nntrainer-c/schedule/micro_batch.h"
 #include "nntrainer-c/schedule/rematerialize.h"
 
-enum { MIN_SAVING_BYTES = 1 << 20, PLANNER_WORK_PER_LIMIT = 3000000, MAX_STRATEGIES = 64 * 2 * 3 * 2 };
+enum { MIN_SAVING_BYTES = 1 << 20, PLANNER_WORK_PER_LIMIT = 3000000, MAX_STRATEGIES = 64 * 2 * 3 * 2 * 2 };
 enum { MANY_OPS = 1500, VERY_MANY_OPS = 20000 };
 enum { MAX_GRAPH_GROWTH = 320 << 10 };         /* The bytes that chunking sequences may add to the graph. */
 static const double NEGLIGIBLE_COST = 0.02;    /* A fraction of the step's cost. */
@@ -24,7 +24,7 @@ typedef struct {
   nntc_fit_request request;
   bool ignores_saved_dtype;
   double baseline_cost;
-  bool mixes_samples, peaks_in_forward, has_sequences, uses_winograd;
+  bool mixes_samples, peaks_in_forward, has_sequences, uses_winograd, has_fused_convolutions;
 } search;
 
 typedef struct {
@@ -120,28 +120,41 @@ static nntc_status lower_baseline(search *s, nntc_program **program) {
   s->baseline_cost = nntc_graph_cost(&baseline->graph, &baseline->device);
   s->mixes_samples = nntc_mixes_samples(&baseline->graph);
   s->peaks_in_forward = request->sizes.batch > 1 && nntc_peaks_in_forward(baseline);
+  s->has_fused_convolutions = baseline->has_fused_convolutions;
   s->has_sequences = baseline->graph.has_long_sequence;
   s->uses_winograd = request->max_bytes != SIZE_MAX && uses_winograd(baseline);
   NNTC_TRY(baseline->graph.status);
   return micro_batch_cheaply(s, program);
 }
 
+/* Lists the ways to micro-batch a variant. Unless it is the default one, those include not doing so. */
+static size_t list_micro_batchings(const search *s, nntc_variant variant, strategy *strategies) {
+  const bool is_default = !variant.avoids_winograd && !variant.avoids_fusion && variant.time_chunks <= 1;
+  const int64_t batch = s->request.sizes.batch;
+  size_t count = 0;
+  for (int64_t micro_batches = 1; micro_batches; micro_batches = next_micro_batch_count(batch, micro_batches)) {
+    if (s->request.single_sample_micro_batches && micro_batches > 1 && micro_batches < batch) continue;
+    variant.micro_batches = 0;
+    if (micro_batches == 1 ? !is_default : s->peaks_in_forward) {
+      strategies[count++] = (strategy){variant, micro_batches, INFINITY};
+    }
+    variant.micro_batches = micro_batches;
+    if (micro_batches > 1 && !s->mixes_samples) strategies[count++] = (strategy){variant};
+  }
+  return count;
+}
+
 static size_t list_strategies(const search *s, strategy *strategies) {
   size_t count = 0;
   if (!s->compiler->reuses_memory || s->request.keeps_results) return 0;
   for (int no_winograd = 0; no_winograd <= s->uses_winograd; no_winograd++) {
-    for (size_t t = 0; t < (s->has_sequences ? NNTC_TIME_CHUNK_CHOICES : 1); t++) {
-      for (int64_t micro_batches = 1; micro_batches;
-           micro_batches = next_micro_batch_count(s->request.sizes.batch, micro_batches)) {
-        if (s->request.single_sample_micro_batches && micro_batches > 1 && micro_batches < s->request.sizes.batch) {
-          continue;
-        }
-        nntc_variant variant = {.time_chunks = nntc_time_chunks[t], .avoids_winograd = no_winograd, .is_silent = true};
-        if (micro_batches == 1 ? no_winograd || t : s->peaks_in_forward) {
-          strategies[count++] = (strategy){variant, micro_batches, INFINITY};
-        }
-        variant.micro_batches = micro_batches;
-        if (micro_batches > 1 && !s->mixes_samples) strategies[count++] = (strategy){variant};
+    for (int no_fusion = 0; no_fusion <= s->has_fused_convolutions; no_fusion++) {
+      for (size_t t = 0; t < (s->has_sequences ? NNTC_TIME_CHUNK_CHOICES : 1); t++) {
+        const nntc_variant variant = {.time_chunks = nntc_time_chunks[t],
+                                      .avoids_winograd = no_winograd,
+                                      .avoids_fusion = no_fusion,
+                                      .is_silent = true};
+        count += list_micro_batchings(s, variant, strategies + count);
       }
     }
   }

@@ -149,7 +149,7 @@ static nntc_status build(nntc_program *program, nntc_compiler *compiler) {
   if (program->phase == NNTC_PHASE_TRAIN) nntc_lower_updates(g, trace.loss, &compiler->optimizer, &trace.parameters);
   g->micro_batches = micro_batches;
   nntc_program_compact(program);
-  nntc_finish_graph(g, &program->device);
+  program->has_fused_convolutions = nntc_finish_graph(g, &program->device, !program->variant.avoids_fusion);
   program->lowered_fingerprint = nntc_graph_fingerprint(g);
   nntc_program_compact(program);
   nntc_fuse_updates(g, &nntc_program_reference(program)->graph);

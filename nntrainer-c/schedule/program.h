@@ -36,6 +36,7 @@ typedef struct {
   int64_t micro_batches; /* Unless it is 0, the whole step loops over this many micro-batches. */
   int64_t time_chunks;   /* Recurrences are split along time into this many chunks. */
   bool avoids_winograd;  /* Convolutions avoid Winograd's method, which takes much scratch. */
+  bool avoids_fusion;    /* Convolutions stay ops of their own, which need less memory at once. */
   bool is_silent;        /* Lowering logs no warnings. */
   bool ignores_saved_dtype;
   const struct nntc_program *reference; /* If set, this program for larger sizes is followed where sizes matter. */
@@ -52,6 +53,7 @@ typedef struct nntc_program {
   nntc_value *inputs, *labels;            /* By port. */
   nntc_ports ports[NNTC_PORT_OUTPUT + 1]; /* The module's ports, with their shapes at this length. */
   size_t input_count, label_count;
+  bool has_fused_convolutions;
   bool takes_features;                /* Its inputs are a backbone's outputs. */
   bool gives_features;                /* It runs only that backbone. */
   nntc_value *layer_outputs;          /* Only their shapes are valid, and only in the default variant. */

@@ -6,9 +6,10 @@
 #include "base/sizes.h"
 
 enum { NNTC_DEPTHWISE_TILE = 8 }; /* This many neighbouring pixels are computed together. */
+enum { NNTC_STAGED_BUNDLES = 2 }; /* This many bundles are staged together. */
 
 /* 1, 2 or 3 taps that read neighbouring entries of the indirection buffer, and so share their loads. There may be 5
- * where a bundle has several groups of as many sources as targets, and there is no prologue. */
+ * where bundles rotate, and for depthwise convolution without a prologue. */
 typedef struct {
   int32_t taps;
   int32_t source; /* The entries from a tile's start to the one that its first pixel reads through the first tap. */
@@ -29,6 +30,10 @@ typedef struct {
   int64_t bundle_groups;
 
   const float *const *sources;
+  int64_t source_count;
+  /* Bundles that rotate read each source so often that they first gather a vector of each here, since in the image a
+   * block's pixels contend for a few sets of the cache. */
+  float *stage;
   float *const *targets;      /* For each pixel of each tile. */
   const int32_t *tile_starts; /* Indices into the sources. */
   int64_t tiles;
@@ -39,18 +44,17 @@ typedef struct {
   int64_t tap_step, vector_step; /* The floats of weights from tap to tap of a run, and from vector to vector. */
   const float *bias;             /* May be null. */
   bool relu;
-  const struct nntc_normalization *prologue; /* If set, depthwise sources pass it and a ReLU as they are read. */
+  const struct nntc_normalization *prologue; /* If set, the sources pass it and a ReLU. Groups must rotate. */
   const struct nntc_epilogue *epilogue;      /* It has no residual. May be null. */
   nntc_prefetch_stream ahead[2];
   bool claims_targets; /* Each tile prefetches the next one's targets for writing, in place of the second stream. */
 } nntc_depthwise_job;
 
-/* Returns whether the bundle that starts at that channel permutes its targets instead of its sources, which takes far
- * fewer permutations. Weight vector i of a tap then leads from each source channel to the i-th target after it in its
- * group, counting round. In other bundles it leads from the group's source channel i to each target. */
-static inline bool nntc_depthwise_rotates(const nntc_depthwise_job *job, int64_t channel, int64_t lanes) {
-  return job->depth == job->group_targets && job->depth > 1 && job->bundle_groups > 1 &&
-         channel + lanes <= job->source_channels;
+/* Returns whether bundles permute their targets instead of their sources, which takes far fewer permutations. Weight
+ * vector i of a tap then leads from each source channel to the i-th target after it in its group, counting round. Else
+ * it leads from the group's source channel i to each target. */
+static inline bool nntc_depthwise_rotates(const nntc_depthwise_job *job) {
+  return job->depth == job->group_targets && job->depth > 1 && job->bundle_groups > 1;
 }
 
 #endif

@@ -7,6 +7,7 @@
 #include "tensor/kernels/window.h"
 
 typedef struct nntc_dot_products nntc_dot_products; /* See dot_formats.h. */
+typedef struct nntc_fused_row nntc_fused_row;       /* See conv/fused_depthwise.h. */
 
 /* One of the two steps is 1. */
 typedef struct {
@@ -142,6 +143,12 @@ typedef struct nntc_normalization {
   float ceiling; /* If it is not 0, the ReLU stops there, as ReLU6 does. */
 } nntc_normalization;
 
+/* What turns the gradient of a normalization's output into that of its input x; see normalize_gradient. */
+typedef struct {
+  nntc_normalization by;
+  const float *coefficient, *offset, *x;
+} nntc_normalization_gradient;
+
 /* Some rows of a result, each of which points at the same column. */
 typedef struct {
   float *const *rows;
@@ -203,7 +210,12 @@ typedef struct {
   /* Reads the targets as dy, and adds to the weights. */
   void (*depthwise_filter_gradient)(const nntc_depthwise_job *job);
   void (*depthwise_3x3)(const struct nntc_depthwise_rows *rows);
+  void (*fused_depthwise)(const nntc_fused_row *job);
+  void (*fused_depthwise_gradients)(const nntc_fused_row *job);
   void (*product)(const nntc_product *product);
+  /* Gives the same bits, and suits a product that has much to prefetch. Each range must be one run. It takes no ReLU
+   * or epilogue. */
+  void (*prefetching_product)(const nntc_product *product);
   /* Gives the same bits, for few rows of a row-major a and a packed b that the near caches cannot hold. It takes no
    * ReLU. The panels are visited in either order, so that a product can start with those that the last one ended on. */
   void (*streaming_product)(const nntc_product *product, bool descending);
@@ -245,8 +257,8 @@ typedef struct {
   double (*sigmoid_cross_entropy)(const float *logits, const float *labels, int64_t count);
 
   void (*column_sums)(float *sums, const float *x, int64_t rows, int64_t columns);
-  /* `m2` is the sum of squared distances from the mean. */
-  void (*column_moments)(float *mean, float *m2, const float *x, int64_t rows, int64_t columns);
+  /* `m2` is the sum of squared distances from the mean. Both already hold so many earlier rows. */
+  void (*column_moments)(float *mean, float *m2, const float *x, int64_t rows, int64_t columns, int64_t earlier_rows);
   void (*normalize)(const nntc_normalization *by, float *y, const float *x, int64_t rows);
   void (*finish)(const nntc_epilogue *by, const nntc_result_block *block);
   /* With g = dy where the ReLU let x through: the column sums of g and of g * (x - mean). */

@@ -10,6 +10,8 @@ hot_sources += files(
   'conv/depthwise_3x3.c',
   'conv/direct.c',
   'conv/filter_blocks.c',
+  'conv/fused_depthwise.c',
+  'conv/fused_pointwise.c',
   'conv/patches.c',
   'conv/pointwise.c',
   'conv/separable.c',
@@ -22,7 +24,7 @@ hot_sources += files(
   'packed_product.c',
   'tiled_gemm.c',
 )
-vectorized_sources += files('conv/planar.c', 'dot_products.c', with_bf16 ? 'bf16.c' : 'bf16_unavailable.c')
+vectorized_sources += files('conv/fused.c', 'conv/planar.c', 'dot_products.c', with_bf16 ? 'bf16.c' : 'bf16_unavailable.c')
 
 # One copy of the float kernels for each instruction set. The CPU picks one at run time.
 kernel_source = files('simd/table.c')

@@ -46,7 +46,7 @@ class Step {
   nntc_status Compile(const Device &device, const Values &results) {
     results_ = results;
     g->results = {results_.data(), results_.size(), results_.size()};
-    nntc_finish_graph(g, nullptr);
+    nntc_finish_graph(g, &device, false);
     NNTC_TRY(g->status);
     NNTC_TRY(nntc_list_buffers(g, &device, true, &program_.buffers));
     NNTC_TRY(nntc_place_buffers(g, true, {}, &program_.buffers));

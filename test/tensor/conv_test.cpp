@@ -1,9 +1,11 @@
 // Convolution in all three directions. The tile and depthwise kernels are tested through it.
+#include <set>
+
 #include "test/support/devices.h"
 #include "test/support/floats.h"
 
 extern "C" {
-#include "tensor/kernels/conv/conv.h"
+#include "tensor/kernels/conv/fused.h"
 }
 
 namespace {
@@ -210,37 +212,183 @@ TEST(Convolution, CutsALargeDepthwiseImageIntoBlocks) {
   CheckLayer({1, 2, 2, 3, {19, 2, 1, 3}, {150, 5, 2, 1, 2, 2}}, false);
 }
 
-// The oracle is the plain convolution of an image that was normalized before.
-TEST(Convolution, NormalizesADepthwiseLayersInputAsItReads) {
-  const int64_t channels = 37, pixels = 18;
-  Dice dice(7);
-  const Floats x = dice.Uniform(pixels * channels), dy = dice.Uniform(x.size()), filter = dice.Uniform(9 * channels);
-  const Floats mean = dice.Uniform(channels), scale = dice.Uniform(channels), shift = dice.Uniform(channels);
-  const nntc_normalization by = {channels, mean.data(), scale.data(), shift.data(), true, 0.5};
-  for (const Device &device : AllDevices()) {
-    Floats normalized(x.size());
-    device.kernels->normalize(&by, normalized.data(), x.data(), pixels);
-    for (const nntc_conv_direction direction : {NNTC_CONV_FORWARD, NNTC_CONV_FILTER_GRADIENT}) {
-      const auto run = [&](const Floats &image, const nntc_normalization *prologue) {
-        Floats result = Poisoned(direction == NNTC_CONV_FORWARD ? x.size() : filter.size());
-        nntc_conv conv = {direction,
-                          {Same3(2).Window(), Same3(9).Window()},
-                          1,
-                          channels,
-                          channels,
-                          channels,
-                          image.data(),
-                          dy.data(),
-                          filter.data(),
-                          nullptr,
-                          result.data()};
-        conv.prologue = prologue;
-        nntc_conv_depthwise.run(&device, &conv, Scratch(nntc_conv_depthwise.scratch_bytes(&device, &conv)).data());
-        return result;
-      };
-      EXPECT_EQ(run(x, &by), run(normalized, nullptr)) << "direction " << direction << " on " << device.Name();
+nntc_conv Describe(const Layer &l, nntc_conv_direction direction) {
+  return {direction, {l.y.Window(), l.x.Window()}, l.batch,
+          l.groups,  l.groups * l.in_per_group,    l.groups * l.out_per_group};
+}
+
+// The oracle is the same method on an image that was normalized before.
+TEST(Convolution, NormalizesItsInputAsItReads) {
+  std::set<const nntc_conv_method *> methods;
+  for (const Layer &l :
+       {Layer{1, 37, 1, 1, Same3(2), Same3(9)}, Layer{2, 13, 2, 2, {7, 5, 1, 1, 2, 2}, {9, 5, 1, 1, 2, 2}},
+        Layer{1, 7, 3, 3, Same3(5, 2), Same3(9, 2)}, Layer{2, 3, 16, 19, Same3(7, 2), Same3(9, 2)}}) {
+    const int64_t channels = l.groups * l.in_per_group, outs = l.groups * l.out_per_group,
+                  pixels = l.batch * l.y.in * l.x.in;
+    Dice dice(7);
+    const Floats x = dice.Uniform(pixels * channels), dy = dice.Uniform(l.batch * l.y.Out() * l.x.Out() * outs);
+    const Floats filter = dice.Uniform(outs * l.y.kernel * l.x.kernel * l.in_per_group),
+                 terms = dice.Uniform(3 * channels);
+    const nntc_normalization by = {channels, terms.data(), &terms[channels], &terms[2 * channels], true, 0.5};
+    for (const Device &device : AllDevices()) {
+      Floats normalized(x.size());
+      device.kernels->normalize(&by, normalized.data(), x.data(), pixels);
+      for (const nntc_conv_direction direction : {NNTC_CONV_FORWARD, NNTC_CONV_FILTER_GRADIENT}) {
+        nntc_conv conv = Describe(l, direction);
+        const nntc_conv_method *method = nntc_conv_method_for_prologue(&device, &conv);
+        if (!method) continue;
+        methods.insert(method);
+        const auto run = [&](const Floats &image, const nntc_normalization *prologue) {
+          Floats result = Poisoned(direction == NNTC_CONV_FORWARD ? dy.size() : filter.size());
+          conv.x = image.data();
+          conv.dy = dy.data();
+          conv.filter = filter.data();
+          conv.result = result.data();
+          conv.prologue = prologue;
+          method->run(&device, &conv, Scratch(method->scratch_bytes(&device, &conv)).data());
+          return result;
+        };
+        EXPECT_EQ(run(x, &by), run(normalized, nullptr))
+            << l.groups << " groups, direction " << direction << " on " << device.Name();
+      }
     }
   }
+  EXPECT_EQ(methods, (std::set{&nntc_conv_depthwise, &nntc_conv_thin}));
+}
+
+// A normalization whose terms and inputs are multiples of 1/8, so that it is exact and no ReLU is open by rounding.
+struct ExactNorm {
+  int64_t channels;
+  Floats terms;  // The mean, scale, shift, coefficient and offset.
+  int kind;      // 0 for none, then without a ReLU, with one, and with a ceiling.
+
+  static Floats Eighths(Dice &dice, int64_t count) {
+    Floats values(count);
+    for (float &value : values) value = dice.Between(-12, 12) / 8.0f;
+    return values;
+  }
+  ExactNorm(Dice &dice, int64_t channels)
+      : channels(channels), terms(Eighths(dice, 5 * channels)), kind(dice.Between(0, 3)) {}
+
+  double Term(int row, int64_t i) const { return terms[row * channels + i % channels]; }
+  double Linear(const Floats &x, int64_t i) const { return (x[i] - Term(0, i)) * Term(1, i) + Term(2, i); }
+  bool IsOpen(const Floats &x, int64_t i) const {
+    return kind < 2 || (Linear(x, i) > 0 && (kind == 2 || Linear(x, i) < 1));
+  }
+  double Output(const Floats &x, int64_t i) const {
+    return !kind ? x[i] : IsOpen(x, i) ? Linear(x, i) : Linear(x, i) > 0;
+  }
+  double InputGradient(const Floats &x, const Floats &dy, int64_t i) const {
+    return !kind ? dy[i] : (IsOpen(x, i) * dy[i] + (x[i] - Term(0, i)) * Term(3, i) + Term(4, i)) * Term(1, i);
+  }
+  nntc_normalization_gradient For(const Floats &x) const {
+    const float *t = terms.data();
+    return {{channels, t, t + channels, t + 2 * channels, kind >= 2, kind == 3 ? 1.0f : 0},
+            t + 3 * channels,
+            t + 4 * channels,
+            x.data()};
+  }
+};
+
+void CheckFusedLayer(const Layer &l, Dice &dice) {
+  const int64_t ins = l.groups * l.in_per_group, outs = l.groups * l.out_per_group,
+                pixels = l.batch * l.y.Out() * l.x.Out();
+  const ExactNorm before(dice, ins), behind(dice, outs);
+  SCOPED_TRACE(testing::Message() << "batch " << l.batch << ", " << ins << " to " << outs << " channels, y " << l.y
+                                  << ", x " << l.x << ", normalizations " << before.kind << " and " << behind.kind);
+  const Floats x = ExactNorm::Eighths(dice, l.batch * l.y.in * l.x.in * ins),
+               saved_y = ExactNorm::Eighths(dice, pixels * outs);
+  const Floats dy = ExactNorm::Eighths(dice, pixels * outs), bias = dice.Uniform(outs, -100, 100);
+  const Floats filter = dice.Uniform(outs * l.y.kernel * l.x.kernel * l.in_per_group);
+  const bool has_bias = dice.Flip();
+
+  std::vector<double> input(x.size()), gradient(dy.size());
+  for (size_t i = 0; i < x.size(); i++) input[i] = before.Output(x, i);
+  for (size_t i = 0; i < dy.size(); i++) gradient[i] = behind.InputGradient(saved_y, dy, i);
+  Exacts y(dy.size()), dx(x.size()), dfilter(filter.size()), sums(ins), centered_sums(ins), mean(outs), variance(outs);
+  for (size_t i = 0; has_bias && i < y.size(); i++) y[i] += bias[i % outs];
+  ForEachProduct(l, [&](int64_t in, int64_t weight, int64_t out) {
+    y[out] += input[in] * filter[weight];
+    dx[in] += gradient[out] * filter[weight];
+    dfilter[weight] += gradient[out] * input[in];
+  });
+  const auto add = [](Exact &sum, const Exact &term, double factor) {
+    sum = {sum.value + term.value * factor, sum.scale + term.scale * std::fabs(factor)};
+  };
+  for (size_t i = 0; i < x.size(); i++) {
+    add(sums[i % ins], dx[i], before.IsOpen(x, i));
+    add(centered_sums[i % ins], dx[i], before.IsOpen(x, i) * (x[i] - before.Term(0, i)));
+  }
+  for (size_t i = 0; i < y.size(); i++) add(mean[i % outs], y[i], 1.0 / pixels);
+  for (size_t i = 0; i < y.size(); i++) {
+    const double distance = y[i].value - mean[i % outs].value;
+    add(variance[i % outs], {distance * distance, (std::fabs(distance) + 1e-3) * (y[i].scale + mean[i % outs].scale)},
+        1.0 / pixels);
+  }
+
+  const nntc_normalization_gradient input_norm = before.For(x), output_norm = behind.For(saved_y);
+  for (const Device &device : AllDevices()) {
+    SCOPED_TRACE(device.Name());
+    for (const bool forward : {true, false}) {
+      Floats result = Poisoned(forward ? y.size() : x.size()), filter_gradient = Poisoned(filter.size());
+      Floats first = Poisoned(forward ? outs : ins), second = first;
+      nntc_fused_conv fused = {Describe(l, forward ? NNTC_CONV_FORWARD : NNTC_CONV_INPUT_GRADIENT),
+                               first.data(),
+                               second.data(),
+                               behind.kind ? &output_norm : nullptr,
+                               filter_gradient.data(),
+                               first.data(),
+                               second.data()};
+      fused.conv.x = x.data();
+      fused.conv.dy = dy.data();
+      fused.conv.filter = filter.data();
+      fused.conv.bias = forward && has_bias ? bias.data() : nullptr;
+      fused.conv.result = result.data();
+      fused.conv.prologue = before.kind ? &input_norm.by : nullptr;
+      if (device.blas) continue;
+      ASSERT_TRUE(nntc_fused_conv_suits(&device, &fused.conv));
+      nntc_fused_conv_run(&device, &fused, Scratch(nntc_fused_conv_scratch_bytes(&device, &fused.conv)).data());
+      ASSERT_TRUE(Matches(result, forward ? y : dx));
+      ASSERT_TRUE(forward || Matches(filter_gradient, dfilter));
+      if (!forward && !before.kind) continue;
+      ASSERT_TRUE(Matches(first, forward ? mean : sums, 16));
+      ASSERT_TRUE(Matches(second, forward ? variance : centered_sums, 16));
+    }
+  }
+}
+
+TEST(FusedConvolution, MatchesANaiveLoopWhenDepthwise) {
+  Dice dice(11);
+  for (int trial = 0; trial < 80 && !HasFailure(); trial++) {
+    const int64_t stride = 1 + trial % 2;
+    const auto axis = [&] { return Axis{dice.Between(1, 9), 3, stride, 1, dice.Between(0, 2), dice.Between(0, 2)}; };
+    const Layer l = {dice.Between(1, 3), 16 * dice.Between(1, 2), 1, 1, axis(), axis()};
+    if (l.y.Slack() >= 0 && l.x.Slack() >= 0) CheckFusedLayer(l, dice);
+  }
+  // Tasks start in the middle of samples.
+  for (const int64_t stride : {1, 2})
+    CheckFusedLayer({3, 16, 1, 1, Same3(23 * stride, stride), Same3(25 * stride, stride)}, dice);
+}
+
+TEST(FusedConvolution, MatchesANaiveLoopWhenPointwise) {
+  Dice dice(12);
+  for (int trial = 0; trial < 30 && !HasFailure(); trial++) {
+    CheckFusedLayer({dice.Between(1, 2),
+                     1,
+                     dice.Between(1, 70),
+                     dice.Between(1, 70),
+                     {dice.Between(1, 5), 1},
+                     {dice.Between(1, 7), 1}},
+                    dice);
+  }
+  // Several tasks of several blocks.
+  CheckFusedLayer({3, 1, 8, 66, {15, 1}, {14, 1}}, dice);
+  CheckFusedLayer({3, 1, 64, 16, {13, 1}, {15, 1}}, dice);
+}
+
+TEST(Convolution, SumsTheFilterGradientOfWideGroupsInBands) {
+  CheckLayer({3, 2, 5, 17, Same3(23, 2), Same3(27, 2)}, false);
+  CheckLayer({1, 3, 8, 18, Same3(13), {11, 2, 1, 2, 3, 0}}, false);
 }
 
 TEST(Convolution, HandlesOneByOneFilters) {

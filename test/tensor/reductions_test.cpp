@@ -62,7 +62,7 @@ TEST_P(Columns, MomentsMatchTwoPasses) {
     const Floats x = dice.Uniform(rows * columns);
     const Moments expected(x, columns);
     Floats mean = Poisoned(columns), spread = Poisoned(columns);
-    kernels.column_moments(mean.data(), spread.data(), x.data(), rows, columns);
+    kernels.column_moments(mean.data(), spread.data(), x.data(), rows, columns, 0);
     // Distances are taken from the first row, which may lie several deviations from the mean.
     EXPECT_TRUE(Matches(mean, expected.mean, 8));
     EXPECT_TRUE(Matches(spread, expected.spread, 32));
@@ -76,7 +76,7 @@ TEST_P(Columns, MomentsSurviveAMeanFarFromZero) {
   const Floats x = Dice(1).Uniform(kRows * columns, kMean - 1, kMean + 1);
   const Moments expected(x, columns);
   Floats mean = Poisoned(columns), spread = Poisoned(columns);
-  kernels.column_moments(mean.data(), spread.data(), x.data(), kRows, columns);
+  kernels.column_moments(mean.data(), spread.data(), x.data(), kRows, columns, 0);
   EXPECT_TRUE(Matches(mean, expected.mean));
   // A float mean is itself only this good. Summing raw squares would lose kMean * kMean roundings, which is all.
   EXPECT_TRUE(Matches(spread, expected.spread, kMean));

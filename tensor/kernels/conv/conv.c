@@ -9,3 +9,10 @@ const nntc_conv_method *nntc_conv_method_on(const nntc_device *device, const nnt
   while (i + 1 < NNTC_COUNT(methods) && !methods[i]->suits(device, conv)) i++;
   return methods[i];
 }
+
+const nntc_conv_method *nntc_conv_method_for_prologue(const nntc_device *device, const nntc_conv *conv) {
+  if (conv->direction == NNTC_CONV_INPUT_GRADIENT) return NULL;
+  const nntc_conv_method *method = nntc_conv_method_on(device, conv);
+  if (method == &nntc_conv_depthwise_3x3) method = &nntc_conv_depthwise;
+  return method->takes_prologue && method->takes_prologue(device, conv) ? method : NULL;
+}

@@ -24,7 +24,7 @@ typedef struct {
   bool relu;
   const nntc_epilogue *epilogue; /* Forward only; may be null. With groups it has no residual. */
   const float *packed_filter;    /* What the method's `pack` made of the same filter, or null. It changes no result. */
-  /* If set, x is normalized as it is read. That needs a ReLU, scales that are not 0, and nntc_conv_takes_prologue. */
+  /* If set, x is normalized as it is read. That needs a ReLU, scales that are not 0, and a method that takes it. */
   const nntc_normalization *prologue;
 } nntc_conv;
 
@@ -36,7 +36,8 @@ typedef struct {
   /* These may be null. They serve the forward pass in fp32, of a filter in fp32, at any batch size. */
   int64_t (*packed_floats)(const nntc_device *device, const nntc_conv *conv);
   void (*pack)(const nntc_device *device, const nntc_conv *conv, float *packed, void *scratch);
-  bool applies_epilogue; /* Else that is left to the caller. */
+  bool applies_epilogue;                                                    /* Else that is left to the caller. */
+  bool (*takes_prologue)(const nntc_device *device, const nntc_conv *conv); /* Null if it never does. */
 } nntc_conv_method;
 
 extern const nntc_conv_method nntc_conv_pointwise, nntc_conv_winograd, nntc_conv_depthwise_3x3, nntc_conv_depthwise,
@@ -45,15 +46,11 @@ extern const nntc_conv_method nntc_conv_pointwise, nntc_conv_winograd, nntc_conv
 /* Chooses a method by a fixed rule from the shapes, so that runs are reproducible. */
 const nntc_conv_method *nntc_conv_method_on(const nntc_device *device, const nntc_conv *conv);
 
+/* Chooses among the methods that take a prologue, or returns null if none of those is worth having it. */
+const nntc_conv_method *nntc_conv_method_for_prologue(const nntc_device *device, const nntc_conv *conv);
+
 static inline bool nntc_conv_is_depthwise(const nntc_conv *conv) {
   return conv->groups > 1 && conv->groups == conv->in_channels && conv->groups == conv->out_channels;
-}
-
-/* Each row of taps normalizes a pixel again, which only a small depthwise filter has the time for. */
-static inline bool nntc_conv_takes_prologue(const nntc_conv *conv) {
-  enum { MAX_SIDE = 5 };
-  return conv->direction != NNTC_CONV_INPUT_GRADIENT && nntc_conv_is_depthwise(conv) &&
-         nntc_max(conv->window.y.kernel, conv->window.x.kernel) <= MAX_SIDE;
 }
 
 #endif

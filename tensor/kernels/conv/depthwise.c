@@ -45,7 +45,7 @@ typedef struct {
   int64_t taps, vectors, bundle_vectors;
   int64_t source_pixels, target_pixels; /* The most in a block's tables. */
   int64_t sample_blocks, tasks, filters;
-  int64_t filter_floats, pixel_floats, slot_floats;
+  int64_t filter_floats, pixel_floats, stage_floats, slot_floats;
   float *scratch;
 } depthwise_plan;
 
@@ -102,7 +102,11 @@ static void choose_blocks(depthwise_plan *plan) {
   const int64_t pixels =
       nntc_clamp(BLOCK_FLOATS / target_floats, plan->job.depth > 1 ? MIN_GROUP_PIXELS : 1, MAX_BLOCK_PIXELS);
   x->block = nntc_min(nntc_even_block(x->most_targets, MAX_BLOCK_PIXELS, TILE), x->most_targets);
-  y->block = nntc_even_block(y->most_targets, nntc_ceil_div(pixels, x->block), 1);
+  int64_t rows = nntc_ceil_div(pixels, x->block);
+  /* The rows that two blocks share are staged twice, so a block has several times as many. */
+  if (nntc_depthwise_rotates(&plan->job))
+    rows = nntc_max(rows, nntc_min(3 * halo_of(y, y->most_taps, 0), MAX_BLOCK_PIXELS / x->block));
+  y->block = nntc_even_block(y->most_targets, rows, 1);
   plan->source_pixels = residues_of(y, y->most_taps) * (y->block + halo_of(y, y->most_taps, 0)) *
                             residues_of(x, x->most_taps) * (x->block + halo_of(x, x->most_taps, 0)) +
                         TILE;
@@ -167,7 +171,10 @@ static depthwise_plan plan_depthwise(const nntc_device *device, const nntc_conv 
                               (plan.source_pixels + plan.target_pixels) * (int64_t)sizeof(float *) +
                               plan.target_pixels / TILE * (int64_t)sizeof(int32_t);
   plan.pixel_floats = nntc_scratch_floats(nntc_max(conv->in_channels, conv->out_channels));
-  plan.slot_floats = 2 * plan.pixel_floats + nntc_scratch_floats(table_bytes / (int64_t)sizeof(float));
+  if (nntc_depthwise_rotates(&plan.job))
+    plan.stage_floats = nntc_scratch_floats(NNTC_STAGED_BUNDLES * plan.source_pixels * plan.kernels->lanes);
+  plan.slot_floats =
+      plan.stage_floats + 2 * plan.pixel_floats + nntc_scratch_floats(table_bytes / (int64_t)sizeof(float));
   return plan;
 }
 
@@ -182,6 +189,7 @@ typedef struct {
   int64_t sample;
   axis_block y, x;
   pixel_list sources, targets;
+  float *stage;
   int32_t *tile_starts;
   nntc_tap_run *runs;
   int64_t run_count;
@@ -231,7 +239,7 @@ static void list_runs(const depthwise_plan *plan, int64_t y_residue, int64_t x_r
   const axis_block *y = &tables->y, *x = &tables->x;
   const int64_t pitch = pitch_of(plan, x), taps = halo_of(&plan->x, x->taps, x_residue) + 1;
   const nntc_depthwise_job *job = &plan->job;
-  const int64_t longest = job->bundle_groups > 1 && job->depth == job->group_targets && !job->prologue ? 5 : 3;
+  const int64_t longest = nntc_depthwise_rotates(job) || (nntc_conv_is_depthwise(plan->conv) && !job->prologue) ? 5 : 3;
   for (int64_t m = y_residue, line = tables->sources.count; m < y->taps; m += plan->y.stride, line += pitch) {
     const int64_t tap = (y->first_tap + m * plan->y.tap_step) * plan->conv->window.x.kernel + x->first_tap +
                         x_residue * plan->x.tap_step;
@@ -333,6 +341,8 @@ static void run_block(const depthwise_plan *plan, int64_t block, float *filter, 
 
   nntc_depthwise_job job = plan->job;
   job.sources = (const float *const *)tables->sources.pixels;
+  job.source_count = tables->sources.count;
+  job.stage = tables->stage;
   job.targets = tables->targets.pixels;
   job.tile_starts = tables->tile_starts;
   job.tiles = tables->targets.count / TILE;
@@ -347,7 +357,9 @@ static void run_block(const depthwise_plan *plan, int64_t block, float *filter, 
 static void run_task(const void *context, int64_t task, int slot) {
   const depthwise_plan *plan = context;
   float *filter = plan->conv->packed_filter ? (float *)plan->conv->packed_filter : plan->scratch;
-  block_tables tables = tables_in(plan, plan->scratch + plan->filters * plan->filter_floats + slot * plan->slot_floats);
+  float *stage = plan->scratch + plan->filters * plan->filter_floats + slot * plan->slot_floats;
+  block_tables tables = tables_in(plan, stage + plan->stage_floats);
+  tables.stage = stage;
   if (plan->conv->direction == NNTC_CONV_FILTER_GRADIENT) {
     filter += task * plan->filter_floats;
     memset(filter, 0, (size_t)plan->filter_floats * sizeof *filter);
@@ -363,11 +375,11 @@ static nntc_range channels_of_vector(const depthwise_plan *plan, int64_t vector)
   return (nntc_range){first, nntc_min(first + lanes, nntc_min(start + bundle, plan->job.target_channels))};
 }
 
-/* Reorders the weights of the bundles that rotate, or puts them back. */
+/* Reorders the weights for bundles that rotate, or puts them back. */
 static void rotate_weights(const depthwise_plan *plan, float *packed, bool undoes) {
   enum { MAX_LANES = NNTC_FLOATS_PER_LINE };
   const int64_t lanes = plan->kernels->lanes, width = plan->job.depth, bundle = plan->job.bundle_groups * width;
-  if (!nntc_depthwise_rotates(&plan->job, 0, lanes)) return;
+  if (!nntc_depthwise_rotates(&plan->job)) return;
   const int64_t floats = width * lanes;
   uint8_t sources[MAX_LANES / 2 * MAX_LANES];
   for (int64_t at = 0; at < floats; at++) {
@@ -375,7 +387,7 @@ static void rotate_weights(const depthwise_plan *plan, float *packed, bool undoe
     const int64_t plain = lane < bundle ? own * lanes + lane - own + (own + at / lanes) % width : at;
     sources[undoes ? plain : at] = (uint8_t)(undoes ? at : plain);
   }
-  for (int64_t channel = 0; nntc_depthwise_rotates(&plan->job, channel, lanes); channel += bundle) {
+  for (int64_t channel = 0; channel < plan->job.source_channels; channel += bundle) {
     for (int64_t tap = 0; tap < plan->taps; tap++, packed += floats) {
       float before[NNTC_COUNT(sources)];
       memcpy(before, packed, (size_t)floats * sizeof *packed);
@@ -447,10 +459,18 @@ static void unpack_filter_gradient(const depthwise_plan *plan) {
 static bool suits(const nntc_device *device, const nntc_conv *conv) {
   if (conv->groups == 1 || nntc_window_taps(&conv->window) > MAX_TAPS) return false;
   if (nntc_conv_is_depthwise(conv)) return true;
+  if (nntc_conv_thin.suits(device, conv)) return false;
   const depthwise_plan plan = plan_depthwise(device, conv);
   const int64_t vectors = conv->direction == NNTC_CONV_FILTER_GRADIENT ? 4 : 1;
   return plan.filter_floats <= MAX_GROUPED_FILTER_FLOATS &&
          (plan.job.depth <= MAX_NARROW_DEPTH || plan.bundle_vectors <= vectors);
+}
+
+/* Without a stage, each row of taps normalizes a pixel again, which only a small filter has the time for. */
+static bool takes_prologue(const nntc_device *device, const nntc_conv *conv) {
+  enum { MAX_SIDE = 5 };
+  if (nntc_conv_is_depthwise(conv)) return nntc_max(conv->window.y.kernel, conv->window.x.kernel) <= MAX_SIDE;
+  return plan_depthwise(device, conv).stage_floats > 0;
 }
 
 /* The filter is decoded in the slots' memory, before they need it. */
@@ -482,5 +502,11 @@ static void pack(const nntc_device *device, const nntc_conv *conv, float *packed
   pack_filter(&plan, packed, scratch);
 }
 
-const nntc_conv_method nntc_conv_depthwise = {"depthwise",   suits, scratch_bytes,           run,
-                                              packed_floats, pack,  .applies_epilogue = true};
+const nntc_conv_method nntc_conv_depthwise = {"depthwise",
+                                              suits,
+                                              scratch_bytes,
+                                              run,
+                                              packed_floats,
+                                              pack,
+                                              .applies_epilogue = true,
+                                              .takes_prologue = takes_prologue};

@@ -58,15 +58,16 @@ INLINE void strip_moments(float *mean, float *m2, const float *band, int64_t top
   }
 }
 
-static void column_moments(float *mean, float *m2, const float *x, int64_t rows, int64_t columns) {
+static void column_moments(float *mean, float *m2, const float *x, int64_t rows, int64_t columns,
+                           int64_t earlier_rows) {
   for (int64_t top = 0; top < rows; top += BAND_ROWS) {
     const int64_t count = nntc_min(rows - top, BAND_ROWS);
     int64_t column = 0;
     for (; column + STRIP <= columns; column += STRIP) {
-      strip_moments(mean, m2, x + top * columns, top, count, columns, column, LANES, STRIP_VECTORS);
+      strip_moments(mean, m2, x + top * columns, earlier_rows + top, count, columns, column, LANES, STRIP_VECTORS);
     }
     for (; column < columns; column += LANES) {
-      strip_moments(mean, m2, x + top * columns, top, count, columns, column, columns - column, 1);
+      strip_moments(mean, m2, x + top * columns, earlier_rows + top, count, columns, column, columns - column, 1);
     }
   }
 }
@@ -80,29 +81,66 @@ INLINE column_terms load_terms(const nntc_normalization *by, int64_t column, int
                         vload_n(by->shift + column, left)};
 }
 
-/* Redoing the forward arithmetic tells where the ReLU was open, so its output need not be kept. */
-INLINE vfloat through_relu(const nntc_normalization *by, column_terms terms, vfloat centered, vfloat dy) {
-  if (!by->relu) return dy;
-  const vfloat value = vfma(centered, terms.scale, terms.shift);
-  return by->ceiling != 0 ? vkeep((value > 0) & (value < vsplat(by->ceiling)), dy) : vkeep(value > 0, dy);
+INLINE vfloat apply_terms(const column_terms *terms, vfloat x) {
+  return vfma(x - terms->mean, terms->scale, terms->shift);
 }
 
-static void normalize(const nntc_normalization *by, float *y, const float *x, int64_t rows) {
-  const nntc_normalization n = *by;
-  for (int64_t row = 0; row < rows; row++, x += n.columns, y += n.columns) {
-    for (int64_t column = 0; column < n.columns; column += LANES) {
-      const int64_t left = n.columns - column;
-      const column_terms terms = load_terms(&n, column, left);
-      prefetch(x + column, STREAM_AHEAD);
-      vfloat value = vfma(vload_n(x + column, left) - terms.mean, terms.scale, terms.shift);
-      if (n.ceiling != 0) value = vmin(vsplat(n.ceiling), value);
-      vstore_n(y + column, n.relu ? vrelu(value) : value, left);
+/* A ReLU, a ReLU6 or nothing, which then need no branches. */
+typedef struct {
+  vfloat low, high;
+} bounds;
+
+INLINE bounds bounds_of(const nntc_normalization *by) {
+  const float infinity = __builtin_inff();
+  return (bounds){vsplat(by && by->relu ? 0 : -infinity), vsplat(by && by->ceiling != 0 ? by->ceiling : infinity)};
+}
+
+INLINE vfloat bounded(const bounds *by, vfloat value) { return vmax(by->low, vmin(by->high, value)); }
+
+/* Redoing the forward arithmetic tells where the ReLU was open, so its output need not be kept. */
+INLINE vfloat through_bounds(const bounds *by, vfloat value, vfloat dy) {
+  return vkeep((value > by->low) & (value < by->high), dy);
+}
+
+/* Kernels that write as much as they read keep closer to the order of memory. These rows share the loads of terms. */
+enum { SHORT_BAND_ROWS = 4 };
+
+INLINE int64_t next_short_band_at(int64_t columns, int64_t column) {
+  return SHORT_BAND_ROWS * (columns + column) + STREAM_AHEAD;
+}
+
+INLINE void normalize_strip(const nntc_normalization *by, const bounds *limits, float *y, const float *x, int64_t rows,
+                            int64_t column, int64_t left, int vectors) {
+  column_terms terms[STRIP_VECTORS];
+  UNROLL for (int64_t v = 0; v < vectors; v++) terms[v] = load_terms(by, column + v * LANES, left);
+  for (int64_t row = 0, at = column; row < rows; row++, at += by->columns) {
+    const int64_t ahead = next_short_band_at(by->columns, column) + row * vectors * LANES;
+    prefetch_strip(x, ahead, vectors);
+    prefetch_strip(y, ahead, vectors);
+    UNROLL for (int64_t v = 0; v < vectors; v++) {
+      vstore_n(y + at + v * LANES, bounded(limits, apply_terms(&terms[v], vload_n(x + at + v * LANES, left))), left);
     }
   }
 }
 
-INLINE void strip_sums(const nntc_normalization *by, float *sums, float *centered_sums, const float *dy, const float *x,
-                       bool is_first, int64_t rows, int64_t column, int64_t left, int vectors) {
+static void normalize(const nntc_normalization *by, float *y, const float *x, int64_t rows) {
+  const nntc_normalization n = *by;
+  const bounds limits = bounds_of(&n);
+  for (int64_t top = 0; top < rows; top += SHORT_BAND_ROWS) {
+    const int64_t count = nntc_min(rows - top, SHORT_BAND_ROWS), at = top * n.columns;
+    int64_t column = 0;
+    for (; column + STRIP <= n.columns; column += STRIP) {
+      normalize_strip(&n, &limits, y + at, x + at, count, column, LANES, STRIP_VECTORS);
+    }
+    for (; column < n.columns; column += LANES) {
+      normalize_strip(&n, &limits, y + at, x + at, count, column, n.columns - column, 1);
+    }
+  }
+}
+
+INLINE void strip_sums(const nntc_normalization *by, const bounds *limits, float *sums, float *centered_sums,
+                       const float *dy, const float *x, bool is_first, int64_t rows, int64_t column, int64_t left,
+                       int vectors) {
   column_terms terms[STRIP_VECTORS];
   vfloat sum[STRIP_VECTORS] = {0}, centered_sum[STRIP_VECTORS] = {0};
   UNROLL for (int64_t v = 0; v < vectors; v++) terms[v] = load_terms(by, column + v * LANES, left);
@@ -111,8 +149,8 @@ INLINE void strip_sums(const nntc_normalization *by, float *sums, float *centere
     prefetch_strip(x, ahead, vectors);
     prefetch_strip(dy, ahead, vectors);
     UNROLL for (int64_t v = 0; v < vectors; v++) {
-      const vfloat centered = vload_n(x + at + v * LANES, left) - terms[v].mean;
-      const vfloat g = through_relu(by, terms[v], centered, vload_n(dy + at + v * LANES, left));
+      const vfloat value = vload_n(x + at + v * LANES, left), centered = value - terms[v].mean;
+      const vfloat g = through_bounds(limits, apply_terms(&terms[v], value), vload_n(dy + at + v * LANES, left));
       sum[v] += g;
       centered_sum[v] = vfma(g, centered, centered_sum[v]);
     }
@@ -126,31 +164,63 @@ INLINE void strip_sums(const nntc_normalization *by, float *sums, float *centere
 static void normalize_sums(const nntc_normalization *by, float *sums, float *centered_sums, const float *dy,
                            const float *x, int64_t rows) {
   const nntc_normalization n = *by;
+  const bounds limits = bounds_of(&n);
   for (int64_t top = 0; top < rows; top += BAND_ROWS) {
     const int64_t count = nntc_min(rows - top, BAND_ROWS), at = top * n.columns;
     int64_t column = 0;
     for (; column + STRIP <= n.columns; column += STRIP) {
-      strip_sums(&n, sums, centered_sums, dy + at, x + at, top == 0, count, column, LANES, STRIP_VECTORS);
+      strip_sums(&n, &limits, sums, centered_sums, dy + at, x + at, top == 0, count, column, LANES, STRIP_VECTORS);
     }
     for (; column < n.columns; column += LANES) {
-      strip_sums(&n, sums, centered_sums, dy + at, x + at, top == 0, count, column, n.columns - column, 1);
+      strip_sums(&n, &limits, sums, centered_sums, dy + at, x + at, top == 0, count, column, n.columns - column, 1);
+    }
+  }
+}
+
+typedef struct {
+  column_terms forward;
+  vfloat coefficient, offset; /* Both are multiplied by the scale. */
+} gradient_terms;
+
+INLINE gradient_terms load_gradient_terms(const nntc_normalization_gradient *of, int64_t column, int64_t left) {
+  const column_terms forward = load_terms(&of->by, column, left);
+  return (gradient_terms){forward, vload_n(of->coefficient + column, left) * forward.scale,
+                          vload_n(of->offset + column, left) * forward.scale};
+}
+
+INLINE vfloat input_gradient(const gradient_terms *terms, const bounds *limits, vfloat x, vfloat dy) {
+  const vfloat g = through_bounds(limits, apply_terms(&terms->forward, x), dy);
+  return vfma(g, terms->forward.scale, vfma(x - terms->forward.mean, terms->coefficient, terms->offset));
+}
+
+INLINE void strip_gradient(const nntc_normalization_gradient *of, const bounds *limits, float *dx, const float *dy,
+                           const float *x, int64_t rows, int64_t column, int64_t left, int vectors) {
+  gradient_terms terms[STRIP_VECTORS];
+  UNROLL for (int64_t v = 0; v < vectors; v++) terms[v] = load_gradient_terms(of, column + v * LANES, left);
+  for (int64_t row = 0, at = column; row < rows; row++, at += of->by.columns) {
+    const int64_t ahead = next_short_band_at(of->by.columns, column) + row * vectors * LANES;
+    prefetch_strip(x, ahead, vectors);
+    prefetch_strip(dy, ahead, vectors);
+    prefetch_strip(dx, ahead, vectors);
+    UNROLL for (int64_t v = 0; v < vectors; v++) {
+      const vfloat value = vload_n(x + at + v * LANES, left), g = vload_n(dy + at + v * LANES, left);
+      vstore_n(dx + at + v * LANES, input_gradient(&terms[v], limits, value, g), left);
     }
   }
 }
 
 static void normalize_gradient(const nntc_normalization *by, const float *coefficient, const float *offset, float *dx,
                                const float *dy, const float *x, int64_t rows) {
-  const nntc_normalization n = *by;
-  for (int64_t row = 0; row < rows; row++, x += n.columns, dy += n.columns, dx += n.columns) {
-    for (int64_t column = 0; column < n.columns; column += LANES) {
-      const int64_t left = n.columns - column;
-      const column_terms terms = load_terms(&n, column, left);
-      prefetch(x + column, STREAM_AHEAD);
-      prefetch(dy + column, STREAM_AHEAD);
-      const vfloat centered = vload_n(x + column, left) - terms.mean;
-      const vfloat g = through_relu(&n, terms, centered, vload_n(dy + column, left));
-      const vfloat correction = vfma(centered, vload_n(coefficient + column, left), vload_n(offset + column, left));
-      vstore_n(dx + column, (g + correction) * terms.scale, left);
+  const nntc_normalization_gradient of = {*by, coefficient, offset};
+  const bounds limits = bounds_of(by);
+  for (int64_t top = 0; top < rows; top += SHORT_BAND_ROWS) {
+    const int64_t count = nntc_min(rows - top, SHORT_BAND_ROWS), at = top * of.by.columns;
+    int64_t column = 0;
+    for (; column + STRIP <= of.by.columns; column += STRIP) {
+      strip_gradient(&of, &limits, dx + at, dy + at, x + at, count, column, LANES, STRIP_VECTORS);
+    }
+    for (; column < of.by.columns; column += LANES) {
+      strip_gradient(&of, &limits, dx + at, dy + at, x + at, count, column, of.by.columns - column, 1);
     }
   }
 }

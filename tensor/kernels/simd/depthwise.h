@@ -10,7 +10,7 @@ enum { TILE_PIXELS = NNTC_DEPTHWISE_TILE, LONGEST_RUN = 5, CHANNELS_AT_ONCE = 64
 typedef enum {
   READS_OWN_LANE,
   READS_OWN_LANE_NORMALIZED,
-  READS_OWN_LANE_IN_TURNS, /* The targets rotate within their groups, past each source channel. */
+  READS_STAGE, /* It reads its own lane there, and the targets rotate within their groups, past each source channel. */
   READS_ONE_CHANNEL,
   READS_PERMUTED,
   READS_PERMUTED_PART, /* The pixel ends within the vector. */
@@ -20,6 +20,7 @@ typedef enum {
 typedef struct {
   int64_t source, target, count;
   float *weights;
+  const float *stage;
   vint group_starts;  /* For each lane, the lane of its group's first source channel. */
   vint next_lanes;    /* For each lane, the next one of its group, or the first after the last. */
   column_terms terms; /* Those of the prologue, like the ceiling of its ReLU. */
@@ -46,7 +47,45 @@ INLINE vfloat vpermute(vfloat v, vint lanes) {
 INLINE bool reads_own_lane(lane_source how) { return how == READS_OWN_LANE || how == READS_OWN_LANE_NORMALIZED; }
 
 INLINE vfloat normalized(const channel_vector *v, vfloat x) {
-  return vrelu(vmin(v->ceiling, vfma(x - v->terms.mean, v->terms.scale, v->terms.shift)));
+  return vrelu(vmin(v->ceiling, apply_terms(&v->terms, x)));
+}
+
+INLINE void stage_pixels(const nntc_depthwise_job *job, float *stage, int64_t channel, int64_t left, int bundles) {
+  const int64_t width = job->bundle_groups * job->depth, bundle_step = job->source_count * LANES;
+  const nntc_normalization *prologue = job->prologue;
+  const bounds limits = bounds_of(prologue);
+  column_terms terms[NNTC_STAGED_BUNDLES] = {0};
+  UNROLL for (int i = 0; i < bundles; i++) {
+    if (prologue) terms[i] = load_terms(prologue, channel + i * width, left);
+  }
+  for (const float *const *pixel = job->sources, *const *end = pixel + job->source_count; pixel < end;
+       pixel++, stage += LANES) {
+    const float *from = *pixel + channel;
+    UNROLL for (int i = 0; i < bundles; i++) {
+      const vfloat x = vload_n(from + i * width, left);
+      vstore(stage + i * bundle_step, prologue ? bounded(&limits, apply_terms(&terms[i], x)) : x);
+    }
+  }
+}
+
+/* Gathers the bundles from the one that starts at that channel on. */
+__attribute__((noinline)) static void stage_bundles(const nntc_depthwise_job *job, int64_t channel) {
+  const int64_t width = job->bundle_groups * job->depth;
+  if (channel + (NNTC_STAGED_BUNDLES - 1) * width + LANES <= job->source_channels) {
+    stage_pixels(job, job->stage, channel, LANES, NNTC_STAGED_BUNDLES);
+    return;
+  }
+  for (int64_t i = 0; i < NNTC_STAGED_BUNDLES && channel < job->source_channels; i++, channel += width) {
+    stage_pixels(job, job->stage + i * job->source_count * LANES, channel, job->source_channels - channel, 1);
+  }
+}
+
+/* GCC would load a staged vector again for each multiply-add that takes it. */
+INLINE vfloat in_register(vfloat v) {
+#if defined(NNTC_ISA_AVX2) || (defined(NNTC_ISA_AVX512) && defined(__AVX512F__))
+  __asm__("" : "+v"(v));
+#endif
+  return v;
 }
 
 INLINE vfloat read_source(const nntc_depthwise_job *job, const channel_vector *v, lane_source how, const float *at,
@@ -62,17 +101,23 @@ INLINE vfloat read_source(const nntc_depthwise_job *job, const channel_vector *v
 /* Adds a run's products to the tile's targets or, for the filter's gradient, to the run's weights. */
 INLINE void multiply_taps(const nntc_depthwise_job *job, const channel_vector *v, const float *const *pixels,
                           float *weights, vfloat *targets, bool for_filter, lane_source how, int taps) {
-  const int64_t depth = reads_own_lane(how) ? 1 : job->depth, tap_step = job->tap_step;
+  const float *staged = how == READS_STAGE ? v->stage + (pixels - job->sources) * LANES : NULL;
+  const int64_t depth = reads_own_lane(how) || how == READS_STAGE ? 1 : job->depth, tap_step = job->tap_step;
   const int64_t source = v->source;
   vint lanes = v->group_starts;
   /* Without this, GCC hoists the loads that runs of all lengths share above the choice among them, and spills those. */
-  __asm__ volatile("" : "+r"(pixels), "+r"(weights));
+  if (how == READS_STAGE) {
+    __asm__ volatile("" : "+r"(staged), "+r"(weights));
+  } else {
+    __asm__ volatile("" : "+r"(pixels), "+r"(weights));
+  }
   for (int64_t channel = 0; channel < depth; channel++, weights += LANES, lanes += 1) {
     const int64_t at = source + (how == READS_ONE_CHANNEL ? channel : 0);
     vfloat w[LONGEST_RUN];
     UNROLL for (int tap = 0; tap < taps; tap++) w[tap] = for_filter ? VZERO : vload(weights + tap * tap_step);
     UNROLL_FULLY for (int i = 0; i < TILE_PIXELS + taps - 1; i++) {
-      const vfloat x = read_source(job, v, how, pixels[i] + at, lanes);
+      const vfloat x = how == READS_STAGE ? in_register(vload(staged + (ptrdiff_t)i * LANES))
+                                          : read_source(job, v, how, pixels[i] + at, lanes);
       UNROLL for (int tap = 0; tap < taps; tap++) {
         if (i < tap || i - tap >= TILE_PIXELS) continue;
         if (for_filter) {
@@ -102,7 +147,7 @@ INLINE void multiply_runs(const nntc_depthwise_job *job, const channel_vector *v
       multiply_taps(job, v, pixels, weights, targets, for_filter, how, 3);
     } else if (run->taps == 2) {
       multiply_taps(job, v, pixels, weights, targets, for_filter, how, 2);
-    } else if (run->taps == 1 || how != READS_OWN_LANE) {
+    } else if (run->taps == 1 || (how != READS_OWN_LANE && how != READS_STAGE)) {
       multiply_taps(job, v, pixels, weights, targets, for_filter, how, 1);
     } else {
       multiply_taps(job, v, pixels, weights, targets, for_filter, how, LONGEST_RUN);
@@ -146,11 +191,11 @@ INLINE void depthwise_vector(const nntc_depthwise_job *job, const channel_vector
     move_partial_targets(copies, pixels, target, v->count, true);
     UNROLL for (int i = 0; i < TILE_PIXELS; i++) targets[i] = copies[i];
   }
-  for (int64_t turn = 0; how == READS_OWN_LANE_IN_TURNS && turn < job->depth; turn++) {
-    multiply_runs(job, v, tile, turn, targets, for_filter, READS_OWN_LANE);
+  for (int64_t turn = 0; how == READS_STAGE && turn < job->depth; turn++) {
+    multiply_runs(job, v, tile, turn, targets, for_filter, how);
     UNROLL for (int i = 0; i < TILE_PIXELS; i++) targets[i] = vpermute(targets[i], v->next_lanes);
   }
-  if (how != READS_OWN_LANE_IN_TURNS) multiply_runs(job, v, tile, 0, targets, for_filter, how);
+  if (how != READS_STAGE) multiply_runs(job, v, tile, 0, targets, for_filter, how);
   if (for_filter) return;
   if (job->relu) {
     UNROLL for (int i = 0; i < TILE_PIXELS; i++) targets[i] = vrelu(targets[i]);
@@ -217,8 +262,12 @@ INLINE void depthwise_block(const nntc_depthwise_job *shared, bool for_filter) {
   channel_vector v = {own_lanes, own_lanes, .weights = job->weights + own_lanes / LANES * job->vector_step};
   v.group_starts = vlane_numbers() / (int32_t)job->group_targets * (int32_t)job->depth;
   v.next_lanes = v.group_starts + (vlane_numbers() + 1) % (int32_t)job->group_targets;
-  for (; v.target < job->target_channels; v.source += job->bundle_groups * job->depth) {
+  for (int64_t bundle = 0; v.target < job->target_channels; bundle++, v.source += job->bundle_groups * job->depth) {
     const int64_t end = nntc_min(v.target + job->bundle_groups * job->group_targets, job->target_channels);
+    if (nntc_depthwise_rotates(job)) {
+      if (bundle % NNTC_STAGED_BUNDLES == 0) stage_bundles(shared, v.source);
+      v.stage = job->stage + bundle % NNTC_STAGED_BUNDLES * job->source_count * LANES;
+    }
     for (; v.target < end; v.target += v.count, v.weights += job->vector_step) {
       v.count = nntc_min(end - v.target, LANES);
       if (job->prologue) load_prologue(job->prologue, &v, v.count);
@@ -226,8 +275,8 @@ INLINE void depthwise_block(const nntc_depthwise_job *shared, bool for_filter) {
         prefetch_streams(job, places);
         if (job->bundle_groups == 1) {
           depthwise_vector(job, &v, tile, for_filter, READS_ONE_CHANNEL);
-        } else if (nntc_depthwise_rotates(job, v.source, LANES)) {
-          depthwise_vector(job, &v, tile, for_filter, READS_OWN_LANE_IN_TURNS);
+        } else if (nntc_depthwise_rotates(job)) {
+          depthwise_vector(job, &v, tile, for_filter, READS_STAGE);
         } else if (v.source + LANES <= job->source_channels) {
           depthwise_vector(job, &v, tile, for_filter, READS_PERMUTED);
         } else {

@@ -23,7 +23,9 @@
 #include "tensor/kernels/simd/dropout.h"
 #include "tensor/kernels/simd/elementwise.h"
 #include "tensor/kernels/simd/epilogue.h"
+#include "tensor/kernels/simd/fused_depthwise.h"
 #include "tensor/kernels/simd/pooling.h"
+#include "tensor/kernels/simd/prefetching_product.h"
 #include "tensor/kernels/simd/reduce.h"
 #include "tensor/kernels/simd/rows.h"
 #include "tensor/kernels/simd/signs.h"
@@ -40,7 +42,10 @@
   .depthwise = depthwise, \
   .depthwise_filter_gradient = depthwise_filter_gradient, \
   .depthwise_3x3 = depthwise_3x3, \
+  .fused_depthwise = fused_depthwise, \
+  .fused_depthwise_gradients = fused_depthwise_gradients, \
   .product = product, \
+  .prefetching_product = prefetching_product, \
   .streaming_product = streaming_product, \
   .dot_products = dot_products, \
   .winograd_transform = winograd_transform, \

@@ -8,7 +8,7 @@ namespace prologues {
 std::string Words(int channels, const std::string &activation, const std::string &window, bool keeps_apart) {
   const std::string count = std::to_string(channels);
   return "[Model] loss=mse batch_size=3 threads=2 [Optimizer] type=sgd learning_rate=1 "
-         "[first] type=conv2d input_shape=2:9:11 kernel_size=1 filters=" +
+         "[first] type=conv2d input_shape=2:10:12 kernel_size=2 filters=" +
          count + " [norm] type=batch_normalization " + activation + (keeps_apart ? " [same] type=pow exponent=1" : "") +
          " [depthwise] type=conv2d filters=" + count + " groups=" + count + " " + window;
 }
@@ -48,17 +48,34 @@ TEST(Prologues, ChangeNoResult) {
 }
 
 TEST(Prologues, LeaveANormalizationThatAnotherLayerReads) {
-  Model model = Compiled(Words(8, "activation=relu", "kernel_size=3 padding=same", false) +
+  Model model = Compiled(Words(9, "activation=relu", "kernel_size=3 padding=same", false) +
                          " [sum] type=addition input_layers=norm,depthwise");
   EXPECT_EQ(OpsRunBy(model, [&] { model.RandomStep(3, 1); }).count("batch_norm_conv2d"), 0);
 }
 
 TEST(Prologues, TakeTheSameStepUnderBudgets) {
-  const std::string words = Words(40, "activation=relu", "kernel_size=3 padding=same", false) +
+  const std::string words = Words(41, "activation=relu", "kernel_size=3 padding=same", false) +
                             " [last] type=conv2d kernel_size=1 filters=64 activation=tanh";
   const Model model = Compiled(words);
   ExpectTheSameStepUnderBudgets(words, model.RandomBatch(NNTC_PORT_INPUT, 3, 1),
                                 model.RandomBatch(NNTC_PORT_LABEL, 3, 2));
+}
+
+TEST(Prologues, SpareSavingTheInputOfAWeightGradientWhoseForwardPassHasNone) {
+  const auto words = [](const std::string &between) {
+    return "[Model] loss=mse batch_size=3 [Optimizer] type=sgd learning_rate=1 "
+           "[first] type=conv2d input_shape=2:9:11 kernel_size=2 filters=32 [norm] type=batch_normalization "
+           "activation=relu " +
+           between + " [groups] type=conv2d filters=40 groups=2 kernel_size=3 padding=same";
+  };
+  Model fused = Compiled(words("")), apart = Compiled(words("[same] type=pow exponent=1"));
+  SetScalesOfEverySign(fused);
+  SetScalesOfEverySign(apart);
+  const auto ops = OpsRunBy(fused, [&] { fused.RandomStep(3, 1); });
+  apart.RandomStep(3, 1);
+  EXPECT_EQ(ops.count("batch_norm"), 1);
+  EXPECT_EQ(ops.count("batch_norm_conv2d_gradient"), 1);
+  EXPECT_TRUE(fused.Weights() == apart.Weights());
 }
 
 }  // namespace prologues

@@ -39,7 +39,8 @@ bool Rematerializes(const nntc_program &step) {
 
 // Splitting the batch or a sequence, and other kernels, sum in another order. Nothing else may change a bit.
 bool IsExact(const nntc_program &step) {
-  return step.graph.micro_batches <= 1 && step.variant.time_chunks <= 1 && !step.variant.avoids_winograd;
+  return step.graph.micro_batches <= 1 && step.variant.time_chunks <= 1 && !step.variant.avoids_winograd &&
+         !step.variant.avoids_fusion;
 }
 
 int Rounds(int usual) { return std::getenv("NNTC_ROUNDS") ? std::stoi(std::getenv("NNTC_ROUNDS")) : usual; }
