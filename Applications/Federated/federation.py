@@ -14,6 +14,7 @@ import psutil
 
 HOST = "127.0.0.1"
 START_SECONDS = 120
+SIGNAL_SECONDS = 10
 
 Config = Mapping[str, str | int | float | Path]
 
@@ -79,10 +80,12 @@ class Federation:
         for member in family:
             with contextlib.suppress(psutil.NoSuchProcess):
                 member.suspend()
+                _wait_until_halted(member, psutil.STATUS_STOPPED)
                 family.extend(member.children())
         for member in family:
             with contextlib.suppress(psutil.NoSuchProcess):
                 member.kill()
+                _wait_until_halted(member, psutil.STATUS_DEAD)
         process.wait()
 
     def failure(self, name: str, what: str) -> FederationError:
@@ -101,6 +104,13 @@ class Federation:
         lines = (f"{key} = {json.dumps(value, default=str, ensure_ascii=False)}\n" for key, value in config.items())
         path.write_text("".join(lines), encoding="utf-8")
         return str(path)
+
+
+def _wait_until_halted(process: psutil.Process, status: str) -> None:
+    """A signal takes effect only once its process runs again. One that has ended may stay a zombie."""
+    deadline = time.monotonic() + SIGNAL_SECONDS
+    while process.status() not in (status, psutil.STATUS_ZOMBIE) and time.monotonic() < deadline:
+        time.sleep(0.01)
 
 
 def _free_port() -> int:
