@@ -112,8 +112,10 @@ static int report(const arguments *args, nntc_model *model) {
   return EXIT_DONE;
 }
 
-static int resume(nntc_model *model, const char *path) {
-  if (exit_status(nntc_model_resume(model, path))) return EXIT_FAILED;
+/* The checkpoint's base becomes an input too, so --save is checked again. */
+static int resume(const arguments *args, nntc_model *model) {
+  const char *path = option_text(args, OPTION_RESUME);
+  if (exit_status(nntc_model_resume(model, path)) || check_save(args, model)) return EXIT_FAILED;
   print_message("resuming from %s, after %s steps", path, count_text(nntc_model_run_info(model)->steps).text);
   return EXIT_DONE;
 }
@@ -148,7 +150,7 @@ static void warn_about_options(const arguments *args, const nntc_model *model) {
 
 static int train(const arguments *args, nntc_model *model) {
   if (check_save(args, model)) return EXIT_FAILED;
-  if (has_option(args, OPTION_RESUME) && resume(model, option_text(args, OPTION_RESUME))) return EXIT_FAILED;
+  if (has_option(args, OPTION_RESUME) && resume(args, model)) return EXIT_FAILED;
   warn_about_options(args, model);
   print_pool_summary(stderr, nntc_model_plan(model));
 

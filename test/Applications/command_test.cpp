@@ -414,6 +414,14 @@ TEST_F(Command, AnInterruptionSavesTheLastWholeStepButSparesAnEarlierFile) {
   std::signal(SIGHUP, inherited);
 }
 
+TEST_F(Command, ASaveThatWouldDestroyACheckpointsBaseIsRefusedBeforeTraining) {
+  Trained("");
+  EXPECT_EQ(Nntc("train model.ini --load w --train head --checkpoint c --steps 5").status, 0);
+  const Outcome run = Nntc("train model.ini --train head --resume c --save w --save-trained-only");
+  EXPECT_THAT(run.err, HasSubstr("it holds the base"));
+  EXPECT_THAT(run.err, testing::Not(HasSubstr("epoch")));
+}
+
 TEST_F(Command, ARunGoesOnFromItsCheckpointAsIfItHadNeverStopped) {
   const std::string run = "--set Model.epochs=1000000 --checkpoint c ";
   EXPECT_EQ(Nntc("train model.ini " + run + "--steps 5 --checkpoint-every 2 --json").Number("steps"), 5);
