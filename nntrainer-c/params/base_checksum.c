@@ -229,13 +229,15 @@ nntc_status nntc_needs_base_weight(nntc_weight_sources *sources, const nntc_sour
 }
 
 void nntc_report_other_rounding(const nntc_weight_sources *sources, const nntc_parameters *parameters) {
+  const nntc_source_file *last = nntc_last_source_file(sources);
+  if (!last->has_base_checksum || !nntc_safetensors_has_metadata(last->safetensors, NNTC_RUN_KEY_PREFIX)) return;
   for (size_t i = 0; i < parameters->list.count; i++) {
     const nntc_weight_checksum *trained = &sources->by_parameter[i].as_trained;
     nntc_weight_checksum held;
     if (!trained->is_known || checksum_in_memory(&parameters->list.items[i], &held) != NNTC_OK) continue;
     if (held.values == trained->values) continue;
     nntc_warn(sources->region.context, "%s: its run had the frozen '%s' rounded otherwise, so the results will differ",
-              sources->files->path, parameters->list.items[i].name);
+              last->path, parameters->list.items[i].name);
     return;
   }
 }
@@ -260,7 +262,7 @@ static nntc_status check_file(nntc_weight_sources *s, const nntc_parameters *par
     nntc_weight_checksum checksums[2];
     const char *text;
     NNTC_TRY(nntc_find_weight_metadata(s, file->safetensors, NNTC_BASE_KEY_PREFIX, parameter->name, &text));
-    if (!text || from->file == file) continue;
+    if (!text || from->file == file || (from->is_misshapen && file->names_base)) continue;
     bool is_trained_later;
     NNTC_TRY(find_trained_later(s, parameters, file, from->file, &is_trained_later));
     if (is_trained_later) continue;

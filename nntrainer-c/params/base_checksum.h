@@ -44,7 +44,7 @@ nntc_status nntc_find_weight_metadata(nntc_weight_sources *s, const nntc_weight_
 nntc_status nntc_needs_base_weight(nntc_weight_sources *sources, const nntc_source_file *file,
                                    nntc_parameter *parameter, bool memory_serves, bool *is_needed);
 
-/* Warns if a base, now that it is loaded, does not have the very values that a file was trained over. */
+/* Warns if a base, now that it is loaded, does not have the very values that a checkpoint was trained over. */
 void nntc_report_other_rounding(const nntc_weight_sources *sources, const nntc_parameters *parameters);
 
 /* Whether the file holds a checksum of that weight. */

@@ -34,7 +34,7 @@ nntc_status nntc_check_nothing_dropped(nntc_weight_sources *s, const nntc_source
                        "lora_rank = %lld",
                        tensor->info.name, layer, name, (long long)tensor->info.shape.dims[is_up]);
     }
-    if (!file->needs_base && !has_layer && (partial || !layer)) continue;
+    if (!nntc_is_indivisible(file) && !has_layer && (partial || !layer)) continue;
     return NNTC_FAIL(NNTC_BAD_DATA,
                      "the model has no place for its tensor '%s', and an adapter or a file of what was "
                      "trained must be applied in full; [Model] rename maps other names",
@@ -84,7 +84,9 @@ static nntc_status check_fit(const nntc_weight_sources *s, const nntc_parameter 
 /* Appends advice to the error message about a missing tensor. */
 static void suggest_remedy(const nntc_source_file *file) {
   if (file->needs_base) nntc_error_append("this file needs a base, which must be loaded before it or with it");
-  for (size_t i = 0; file->names && i < file->safetensors->stored_count; i++) {
+  /* A checkpoint's unused tensors are the state of its run. */
+  if (!file->names || nntc_safetensors_has_metadata(file->safetensors, NNTC_RUN_KEY_PREFIX)) return;
+  for (size_t i = 0; i < file->safetensors->stored_count; i++) {
     const nntc_stored_tensor *tensor = &file->safetensors->tensors[i];
     if (!is_unused(file, i)) continue;
     char advice[NNTC_MESSAGE_BYTES / 4];
@@ -189,9 +191,9 @@ nntc_status nntc_check_coverage(nntc_weight_sources *s, const nntc_parameters *p
       continue;
     }
     if (!partial && !found->file && parameter->spec->role != NNTC_ROLE_ADAPTER) suggest_remedy(last);
-    if (!partial || (found->file && found->file->needs_base)) return NNTC_BAD_DATA;
+    if (!partial || (found->file && nntc_is_indivisible(found->file))) return NNTC_BAD_DATA;
     nntc_list_item(left_out, sizeof left_out, ", ", unusable++ ? parameter->name : nntc_error_message());
-    *found = (nntc_weight_source){found->path};
+    *found = (nntc_weight_source){found->path, .is_misshapen = found->file != NULL};
   }
   if (!usable && s->file_count && (partial || s->bundle || nntc_has_pretrained(parameters))) {
     return NNTC_FAIL(NNTC_BAD_DATA, "%s: it holds none of the model's weights", last->path);

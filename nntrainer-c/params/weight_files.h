@@ -16,7 +16,6 @@ typedef struct {
   bool into_model;            /* They are being loaded, so the weights in the model's memory may serve as a base. */
   bool is_conversion;         /* A save takes its weights from them and from the model's own file, not from memory. */
   bool maps;                  /* Loading leaves weights in their files where it can. */
-  bool is_resumed;            /* The file is a checkpoint whose run is to go on. */
   nntc_known_files *known_files;    /* Unless it is null, the files become inputs there. */
   nntc_weight_file **opened;        /* By file, after nntc_paths_open: null for a positional one. */
   const struct nntc_bundle *bundle; /* The model's own, which supplies what the files lack. It may be null. */

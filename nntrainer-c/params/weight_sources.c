@@ -25,6 +25,7 @@ static nntc_status match_names(nntc_weight_sources *s, nntc_source_file *file, c
   if (!file->wanted || !file->names) return NNTC_NO_MEMORY;
   NNTC_TRY_IN(nntc_rename_tensors(stored, renames, &parameters->by_name, file->names), "%s", file->path);
   file->needs_base = file->has_base_checksum = nntc_safetensors_has_metadata(stored, NNTC_BASE_KEY_PREFIX);
+  file->names_base = nntc_safetensors_has_metadata(stored, NNTC_BASE_FILE_KEY_PREFIX);
   for (size_t i = 0; i < stored->stored_count && !file->needs_base; i++) {
     bool has_matrix = true;
     if (nntc_adapted_layer_length(file->names[i])) {
@@ -141,14 +142,15 @@ static nntc_status match_in_file(nntc_weight_sources *s, nntc_source_file *file,
       NNTC_TRY(nntc_find_stored_weight(file->safetensors, file->wanted, parameters, parameter, name, &stored));
     }
     if (!stored.tensor) return NNTC_OK;
-    if (found->file == file) return partial && !file->needs_base ? NNTC_OK : check_same_values(s, found, stored);
+    if (found->file == file)
+      return partial && !nntc_is_indivisible(file) ? NNTC_OK : check_same_values(s, found, stored);
   } else if (!file->format->find_tensor(file->positional, index) || (is_moment && !resumes_from_file)) {
     return NNTC_OK;
   }
   if (found->file && found->file->needs_base && !file->needs_base) {
     return NNTC_FAIL(NNTC_BAD_DATA, "it would replace '%s' of %s; load that file last", name, found->path);
   }
-  if (found->file && found->file->needs_base) {
+  if (found->file && nntc_is_indivisible(found->file)) {
     if (is_same_file(found->file, file)) return NNTC_OK;
     return NNTC_FAIL(NNTC_BAD_DATA,
                      "it would replace '%s' of %s, and an adapter or a file of what was trained must be applied in "
@@ -205,7 +207,7 @@ static nntc_status match_all_files(nntc_weight_sources *s, const nntc_parameters
   for (size_t i = 0; i < parameters->list.count; i++) s->by_parameter[i].path = nntc_last_source_file(s)->path;
   for (int pass = 0; pass < 2; pass++) {
     for (nntc_source_file *file = s->files; file < s->files + s->file_count; file++) {
-      const bool waits_for_base = file->needs_base && s->files[0].needs_base;
+      const bool waits_for_base = file->needs_base && nntc_is_indivisible(&s->files[0]);
       if (waits_for_base == pass) NNTC_TRY_IN(match_file(s, file, parameters, partial), "%s", file->path);
     }
   }

@@ -22,6 +22,7 @@ typedef struct {
   nntc_weight_checksum origin; /* Known for a weight that is frozen, converted or part of a base. */
   nntc_running_crc values_crc; /* Of as many values as have been read through nntc_checksum_while_reading. */
   bool was_trained;            /* Its file records that it was trained and then frozen. */
+  bool is_misshapen;           /* A partial load has left out a file's tensor for its shape. */
 
   /* The weight as it was held while another file was trained over it. Older files do not name the dtype. */
   nntc_weight_checksum as_trained;
@@ -46,8 +47,8 @@ typedef struct nntc_source_file {
   bool is_base_file;     /* It was not given, but a checkpoint names it. */
   size_t known_number;   /* Its number among the known files, if it is at a path. */
   bool has_base_checksum;
-  bool needs_base; /* It has a base checksum, or holds adapters without their matrices. It is applied in full or
-                      refused. */
+  bool needs_base; /* It has a base checksum, or holds adapters without their matrices. */
+  bool names_base; /* It is a checkpoint that names its base's files, and so stands for a whole model. */
 } nntc_source_file;
 
 /* A metadata value from the last file that has it, or nulls. */
@@ -76,6 +77,9 @@ static inline const nntc_source_file *nntc_last_source_file(const nntc_weight_so
   return &s->files[s->file_count ? s->file_count - 1 : 0];
 }
 
+/* Whether the file is applied in full or refused, as an adapter or a file of what was trained is. */
+static inline bool nntc_is_indivisible(const nntc_source_file *file) { return file->needs_base && !file->names_base; }
+
 /* Whether the model that is being loaded has more than initial values for the parameter. */
 static inline bool nntc_is_in_memory(const nntc_weight_sources *s, const nntc_parameter *parameter) {
   return s->into_model && (parameter->provenance != NNTC_INITIALIZED || parameter->was_trained);
@@ -87,9 +91,9 @@ static inline nntc_source_file *nntc_base_files(const nntc_weight_sources *s) { 
 nntc_status nntc_source_file_open(nntc_weight_sources *sources, nntc_source_file *file, nntc_file from,
                                   const nntc_parameters *parameters, nntc_paths paths, nntc_run_progress *progress);
 
-/* Takes paths that are open, and goes by their headers. Where several files hold a weight, the last wins, but a file
- * that needs a base may come before that. The files that a checkpoint names, and then the model's own, supply what they
- * lack; with no paths at all, that is all. Close it even after a failure. */
+/* Takes paths that are open, and goes by their headers. Where several files hold a weight, the last wins, but an
+ * indivisible file may come before its base. The files that a checkpoint names, and then the model's own, supply what
+ * they lack; with no paths at all, that is all. Close it even after a failure. */
 nntc_status nntc_weight_sources_open(nntc_weight_sources *sources, const nntc_context *context,
                                      const nntc_parameters *parameters, nntc_paths paths, bool partial);
 

@@ -242,7 +242,7 @@ static void record_source(nntc_parameter *parameter, const nntc_weight_source *f
   parameter->was_trained = from->was_trained;
   parameter->base_location = base_location_of(parameter, from);
   parameter->base_file = parameter->base_location == NNTC_IN_WEIGHT_FILE ? from->file->known_number : 0;
-  parameter->adapter_file = from->file->needs_base ? file_number : 0;
+  parameter->adapter_file = nntc_is_indivisible(from->file) ? file_number : 0;
 }
 
 static void record_sources(const loader *l) {
@@ -313,7 +313,7 @@ static nntc_status load(loader *l, nntc_run_progress *progress, nntc_schema *sch
   record_sources(l);
   if (progress && l->resumes) *progress = l->sources.progress;
   nntc_weight_sources_log_unused(&l->sources);
-  if (l->paths.is_resumed) nntc_report_other_rounding(&l->sources, parameters);
+  nntc_report_other_rounding(&l->sources, parameters);
   if (l->encoded) {
     nntc_warn(context,
               "%zu of the weights are rounded to the dtype that the model holds them in, and a save keeps that loss",

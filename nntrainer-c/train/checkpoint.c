@@ -255,7 +255,7 @@ static nntc_status resume_from(nntc_trainer *trainer, nntc_weight_file *file, co
   NNTC_TRY_IN(nntc_read_checkpoint_metadata(trainer->model, file, &file->region, &saved), "%s", path);
   NNTC_TRY_IN(check_round(&trainer->round, &saved.round), "%s", path);
   NNTC_TRY_IN(read_tensors(trainer, &saved, file, true), "%s", path);
-  const nntc_paths paths = {.count = 1, .files = from, .is_resumed = true};
+  const nntc_paths paths = {.count = 1, .files = from};
   NNTC_TRY(nntc_load_weights(trainer->model, paths, false, &(nntc_loaded_position){0}));
   return restore_run(trainer, &saved, file);
 }

@@ -198,6 +198,51 @@ TEST_F(CheckpointBase, ComesAlongWhenTheCheckpointIsLoadedOrConverted) {
   EXPECT_EQ(other.Weights(), model.Weights());
 }
 
+TEST_F(CheckpointBase, ComesAlongForANewHead) {
+  for (const std::string words : {"", "[Model] train=*lora* [second] lora_rank=2"}) {
+    SCOPED_TRACE(words);
+    fs::remove(run_);
+    Model model = Over({base_}, words), wider = Compiled(kNet + words + " [head] unit=5", NNTC_INFERENCE);
+    Interrupt(model);
+    EXPECT_FAILS(wider.Load({run_}), NNTC_BAD_DATA, "has the shape");
+    ASSERT_OK(wider.Load({run_}, NNTC_LOAD_PARTIAL));
+    NamedArrays expected = model.Weights(), loaded = wider.Weights();
+    for (const char *name : {"head.weight", "head.bias"}) expected[name] = loaded[name];
+    EXPECT_EQ(loaded, expected);
+  }
+  fs::remove(base_);
+  EXPECT_FAILS(Fresh("[second] lora_rank=2").Load({run_}, NNTC_LOAD_PARTIAL), NNTC_BAD_DATA, "base first");
+}
+
+TEST_F(CheckpointBase, TheCheckpointIsABaseForWhatIsTrainedOverIt) {
+  Model model = Over({base_}, "[Model] train=second,head");
+  Interrupt(model);
+  for (const char *words : {"[Model] train=head", "[Model] train=first,head"}) {
+    SCOPED_TRACE(words);
+    Model later = Over({run_}, words);
+    ASSERT_OK(later.Train());
+    ASSERT_OK(later.Save(folder_ / words, NNTC_SAVE_TRAINED_ONLY));
+    EXPECT_EQ(Over({run_, folder_ / words}).Weights(), later.Weights());
+  }
+}
+
+TEST_F(CheckpointBase, ALaterFileIsNeverPassedOverSilently) {
+  Model model = Over({base_});
+  Interrupt(model);
+  const std::string patch = folder_.Write("patch", Safetensors({{"head.bias", RandomArray({3}, 4)}}));
+  EXPECT_FAILS(Fresh().Load({run_, patch}), NNTC_BAD_DATA, "would replace 'head.bias'");
+  EXPECT_EQ(Over({base_, run_}).Weights(), model.Weights());
+}
+
+TEST_F(CheckpointBase, LoadingWarnsIfTheRunHadItRoundedOtherwise) {
+  Model model = Over({base_}, "[Model] frozen_dtype=qint4");
+  Interrupt(model);
+  Over({run_}, "[Model] frozen_dtype=qint4");
+  EXPECT_THAT(log_, testing::Not(testing::HasSubstr("rounded otherwise")));
+  Over({run_});
+  EXPECT_THAT(log_, testing::HasSubstr("rounded otherwise"));
+}
+
 TEST_F(CheckpointBase, ReplacesTheWeightsOfABundleAsItDidInTheRun) {
   Model source = Compiled(kNet + "[Model] seed=8 train=head");
   source.SetWeights(source.Weights());

@@ -24,7 +24,8 @@ enum {
  * An adapter or a file of what was trained is applied in full or refused, also under NNTC_LOAD_PARTIAL. Its base may
  * come before or after it in the list, or from an earlier call. A PEFT folder may stand for its file.
  * Two such files in a list must not hold the same weight. A later call may replace one, but only all of it.
- * A checkpoint at a path brings the base that it names, as far as the model and the other files lack that.
+ * A checkpoint at a path brings the base that it names, as far as the model and the other files lack that. It may be
+ * loaded in part, and only such files and other checkpoints may follow it with weights that it holds.
  * An imported network's own weights are the base of every load, and supply what the files lack.
  * Loading an integer model (see integer.h), or floats after one, recompiles the model and changes its plan. */
 NNTC_API nntc_status nntc_model_load_weights(nntc_model *model, const char *const *paths, size_t path_count,
