@@ -14,7 +14,7 @@ struct nntc_openblas {
 };
 
 static nntc_openblas loaded;
-static const char *load_failure = "this build has no OpenBLAS backend";
+static const char *load_failure = "this build has no OpenBLAS backend; build with -Dblas=enabled";
 
 #if NNTC_WITH_OPENBLAS
 /* ISO C has no cast from an object pointer to a function pointer. */

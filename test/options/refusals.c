@@ -78,6 +78,8 @@ static const refusal refusals[] = {
     {"datasets", RESIDUAL, predict_file},
     {"datasets", RESIDUAL, predict_row},
     {"datasets", FRAMES, train},
+    {"png", FRAMES, train, "train_set", "path", "../faults/files/images", .needs = "datasets"},
+    {"jpeg", FRAMES, train, "train_set", "path", "../faults/files/images", .needs = "datasets"},
     {"integer", RESIDUAL, load_integers},
     {"integer", RESIDUAL, NULL, "Model", "activation_dtype", "qint8"},
     {"integer", RESIDUAL, calibrate_activations},

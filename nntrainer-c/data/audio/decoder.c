@@ -218,7 +218,7 @@ nntc_status nntc_sound_read(const char *path, int64_t sample_rate, float *wavefo
 #else
 
 nntc_status nntc_sound_inspect(const char *path, nntc_sound_info *info) {
-  return NNTC_FAIL(NNTC_BAD_DATA, "the library was built without support for sound files");
+  return NNTC_FAIL(NNTC_BAD_DATA, "this build reads no sound files; build with -Daudio=enabled");
 }
 
 nntc_status nntc_sound_read(const char *path, int64_t sample_rate, float *waveform, int64_t length) {

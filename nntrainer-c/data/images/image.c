@@ -6,22 +6,22 @@
 #include "nntrainer-c/formats/io.h"
 
 typedef struct {
-  const char *name, *magic;
+  const char *name, *magic; /* A format that a build may lack has the name of its option. */
   nntc_status (*decode)(nntc_stream *file, nntc_resampler *resampler);
 } image_format;
 
 static const image_format formats[] = {
-    {"PNG", "\x89PNG",
+    {"png", "\x89PNG",
 #ifdef NNTC_WITH_PNG
      nntc_decode_png
 #endif
     },
-    {"JPEG", "\xff\xd8\xff",
+    {"jpeg", "\xff\xd8\xff",
 #ifdef NNTC_WITH_JPEG
      nntc_decode_jpeg
 #endif
     },
-    {"BMP", "BM", nntc_decode_bmp},
+    {"bmp", "BM", nntc_decode_bmp},
 };
 
 /* The caller closes the file, even after a failure. */
@@ -36,7 +36,8 @@ static nntc_status open_image(const char *path, nntc_extent *file, const image_f
     if (strncmp(start, formats[i].magic, strlen(formats[i].magic)) == 0) *format = &formats[i];
   }
   if (!*format || (*format)->decode) return NNTC_OK;
-  return NNTC_FAIL(NNTC_BAD_DATA, "the library was built without %s support", (*format)->name);
+  return NNTC_FAIL(NNTC_BAD_DATA, "this build reads no %s images; build with -D%s=enabled", (*format)->name,
+                   (*format)->name);
 }
 
 nntc_status nntc_is_image(const char *path, bool *is_image) {
