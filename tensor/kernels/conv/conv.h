@@ -49,6 +49,9 @@ const nntc_conv_method *nntc_conv_method_on(const nntc_device *device, const nnt
 /* Chooses among the methods that take a prologue, or returns null if none of those is worth having it. */
 const nntc_conv_method *nntc_conv_method_for_prologue(const nntc_device *device, const nntc_conv *conv);
 
+/* Limits tasks that each sum into a copy of the filter's gradient, of so many floats. */
+int64_t nntc_filter_gradient_tasks(const nntc_conv *conv, int64_t floats, int64_t tasks, int thread_count);
+
 static inline bool nntc_conv_is_depthwise(const nntc_conv *conv) {
   return conv->groups > 1 && conv->groups == conv->in_channels && conv->groups == conv->out_channels;
 }

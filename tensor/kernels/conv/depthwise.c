@@ -18,7 +18,6 @@ enum {
   CACHED_FLOATS = 131072, /* A larger image is worth prefetching. */
   MAX_NARROW_DEPTH = 16,
   MAX_GROUPED_FILTER_FLOATS = 262144,
-  SMALL_FILTER_FLOATS = 4096,
 };
 
 /* Along one axis the targets fall into phases, each of which is a convolution without dilation. */
@@ -131,7 +130,7 @@ static void choose_tasks(depthwise_plan *plan, int thread_count) {
 
   /* For the filter's gradient, each task sums into a copy of its own. */
   const bool sums = conv->direction == NNTC_CONV_FILTER_GRADIENT;
-  if (sums && plan->filter_floats > SMALL_FILTER_FLOATS) plan->tasks = threads;
+  if (sums) plan->tasks = nntc_filter_gradient_tasks(conv, plan->filter_floats, plan->tasks, thread_count);
   plan->filters = sums ? plan->tasks : 1;
   plan->tasks = nntc_min(plan->tasks, conv->batch * plan->sample_blocks);
 }

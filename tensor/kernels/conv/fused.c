@@ -6,9 +6,8 @@
 #include "tensor/kernels/gemm.h"
 
 enum {
-  MIN_TASK_PIXELS = 1024,    /* A thread gets several tasks only if each has this many, to pay for its partial sums. */
-  MAX_TASK_PIXELS = 16384,   /* A task's moments are in float, so its share is bounded to bound their rounding error. */
-  SMALL_FILTER_FLOATS = 4096 /* Of a larger filter's gradient, there is only one copy for each thread. */
+  MIN_TASK_PIXELS = 1024,  /* A thread gets several tasks only if each has this many, to pay for its partial sums. */
+  MAX_TASK_PIXELS = 16384, /* A task's moments are in float, so its share is bounded to bound their rounding error. */
 };
 
 /* Tasks write their sums and scratch again and again. Closer than this, they lose lines to each other's hardware
@@ -45,11 +44,11 @@ static fused_plan plan_fused(const nntc_device *device, const nntc_conv *conv) {
                      .channels = forward ? conv->out_channels : conv->in_channels};
   const int64_t filter_floats = conv->out_channels * nntc_window_taps(window) * (conv->in_channels / conv->groups);
   const int64_t pixels = plan.lines * plan.width, threads = device->thread_count;
-  const bool has_large_partials = !forward && filter_floats > SMALL_FILTER_FLOATS;
-  const int64_t tasks_each = has_large_partials ? 1 : nntc_max(pixels / (threads * MIN_TASK_PIXELS), 1);
+  const int64_t tasks_each = nntc_max(pixels / (threads * MIN_TASK_PIXELS), 1);
   plan.tasks = nntc_tasks_for(device->thread_count, nntc_product_work(pixels, filter_floats, 4));
   plan.tasks = nntc_min(plan.tasks, threads * tasks_each);
-  if (forward) plan.tasks = nntc_max(plan.tasks, nntc_ceil_div(pixels, MAX_TASK_PIXELS));
+  plan.tasks = forward ? nntc_max(plan.tasks, nntc_ceil_div(pixels, MAX_TASK_PIXELS))
+                       : nntc_filter_gradient_tasks(conv, filter_floats, plan.tasks, device->thread_count);
   plan.tasks = nntc_min(plan.tasks, plan.lines);
   plan.slots = nntc_min(plan.tasks, threads);
   plan.packed_floats = nntc_scratch_floats(plan.method->packed_floats(plan.kernels, conv));

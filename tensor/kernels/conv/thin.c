@@ -6,10 +6,9 @@
 #include "tensor/kernels/conv/conv.h"
 #include "tensor/kernels/gemm.h"
 
-enum { MAX_CHANNELS = 32, MAX_GROUP_WEIGHTS = 32768, MAX_WEIGHTS = 131072, SMALL_FILTER_FLOATS = 4096 };
-/* A band has enough pixels to pay for loading and storing a tile's sums. If it can, it leaves room in the cache for the
- * next band of x and dy, which is prefetched meanwhile. */
-enum { MIN_BAND_PIXELS = 96, MAX_BAND_PIXELS = 256, BAND_FLOATS = 40960, MAX_SLOT_FLOATS = 65536 };
+enum { MAX_CHANNELS = 32, MAX_GROUP_WEIGHTS = 32768, MAX_WEIGHTS = 131072 };
+/* A band has many pixels, to pay for loading and storing a tile's sums, but its panels stay in the cache. */
+enum { BAND_PIXELS = 256, BAND_FLOATS = 16384, MAX_SLOT_FLOATS = 65536 };
 
 typedef struct {
   const nntc_kernels *kernels;
@@ -32,9 +31,9 @@ static thin_plan plan_thin(const nntc_device *device, const nntc_conv *conv) {
                                          plan.rows * nntc_round_up(conv->out_channels, device->kernels->lanes), 2);
   plan.tasks = nntc_min(nntc_tasks_for(device->thread_count, work), conv->batch * window->y.out);
   plan.slots = nntc_min(plan.tasks, device->thread_count);
-  if (plan.partial_floats > SMALL_FILTER_FLOATS) plan.tasks = plan.slots;
-  const int64_t pixel_floats = conv->out_channels + window->y.stride * window->x.stride * conv->in_channels;
-  const int64_t pixels = nntc_clamp(BAND_FLOATS / pixel_floats, MIN_BAND_PIXELS, MAX_BAND_PIXELS);
+  plan.tasks = nntc_filter_gradient_tasks(conv, plan.partial_floats, plan.tasks, device->thread_count);
+  const int64_t pixel_floats = nntc_max(plan.columns, window->y.stride * window->x.stride * plan.channels);
+  const int64_t pixels = nntc_min(BAND_FLOATS / pixel_floats, BAND_PIXELS);
   plan.band_rows = nntc_even_block(window->y.out, pixels / window->x.out, 1);
   plan.line_floats = nntc_window_extent(&window->x, window->x.out) * plan.channels;
   plan.padded_floats =
@@ -74,30 +73,9 @@ static void pad_band(const thin_plan *plan, int64_t sample, int64_t group, nntc_
   memset(written, 0, (size_t)(padded - written) * sizeof *padded);
 }
 
-/* The part of an image that is still to be prefetched, and the floats that go with each tile. */
-typedef struct {
-  const float *at, *end;
-  int64_t floats_each;
-} prefetch_queue;
-
-/* Queues up to `count` lines from `first` on, of an image with so many lines in all. */
-static prefetch_queue queue_lines(const thin_plan *plan, const float *image, int64_t lines, int64_t line_floats,
-                                  int64_t first, int64_t count) {
-  const int64_t tiles = plan->conv->groups * nntc_ceil_div(plan->rows, NNTC_TILE_ROWS);
-  return (prefetch_queue){image + nntc_clamp(first, 0, lines) * line_floats,
-                          image + nntc_clamp(first + count, 0, lines) * line_floats,
-                          nntc_round_up(nntc_ceil_div(count * line_floats, tiles), NNTC_FLOATS_PER_LINE)};
-}
-
-static void prefetch_some(prefetch_queue *queue) {
-  const int64_t floats = nntc_min(queue->floats_each, queue->end - queue->at);
-  for (int64_t i = 0; i < floats; i += NNTC_FLOATS_PER_LINE) __builtin_prefetch(queue->at + i, 0, 2);
-  queue->at += floats;
-}
-
 /* The tile's rows read the padded image from their own tap on, and dy is packed as its panels. */
-static void add_band(const thin_plan *plan, int64_t sample, int64_t group, nntc_range band, float *sums, float *padded,
-                     prefetch_queue *ahead) {
+static void add_band(const thin_plan *plan, int64_t sample, int64_t group, nntc_range band, float *sums,
+                     float *padded) {
   const nntc_conv *conv = plan->conv;
   const nntc_window_axis *y = &conv->window.y, *x = &conv->window.x;
   const int64_t pixel = plan->channels, columns = plan->columns, lines = nntc_length(band);
@@ -129,7 +107,6 @@ static void add_band(const thin_plan *plan, int64_t sample, int64_t group, nntc_
         tap_y++;
       }
     }
-    for (int i = 0; i < 2; i++) prefetch_some(&ahead[i]);
     plan->kernels->tile(&job, a, c, count);
   }
 }
@@ -137,8 +114,7 @@ static void add_band(const thin_plan *plan, int64_t sample, int64_t group, nntc_
 static void run_task(const void *context, int64_t task, int slot) {
   const thin_plan *plan = context;
   const nntc_conv *conv = plan->conv;
-  const nntc_window_axis *y = &conv->window.y, *x = &conv->window.x;
-  const int64_t height = y->out;
+  const int64_t height = conv->window.y.out;
   float *sums = plan->partials + task * plan->partial_floats;
   float *padded = plan->partials + plan->tasks * plan->partial_floats + slot * plan->slot_floats;
   memset(sums, 0, (size_t)plan->partial_floats * sizeof *sums);
@@ -146,14 +122,9 @@ static void run_task(const void *context, int64_t task, int slot) {
   for (int64_t line = lines.begin, count; line < lines.end; line += count) {
     const int64_t top = line % height;
     count = nntc_min(nntc_min(plan->band_rows, height - top), lines.end - line);
-    const int64_t next_input = line / height * y->in + nntc_window_source(y, top, 0) + nntc_window_extent(y, count);
-    prefetch_queue ahead[] = {
-        queue_lines(plan, conv->x, conv->batch * y->in, x->in * conv->in_channels, next_input,
-                    plan->band_rows * y->stride),
-        queue_lines(plan, conv->dy, lines.end, x->out * conv->out_channels, line + count, plan->band_rows)};
     for (int64_t group = 0; group < conv->groups; group++) {
       add_band(plan, line / height, group, (nntc_range){top, top + count}, sums + group * plan->rows * plan->columns,
-               padded, ahead);
+               padded);
     }
   }
 }
