@@ -8,7 +8,8 @@ INLINE void finish_sums(const nntc_product *p, tile_sums sums, float *c, int64_t
   const nntc_epilogue *by = p->epilogue;
   const int64_t c_step = p->c_step;
   if (p->accumulate) {
-    UNROLL for (int64_t r = 0; r < rows; r++) {
+    UNROLL for (int64_t r = 0; r < MOST_ROWS(rows); r++) {
+      if (r && r >= rows) break;
       UNROLL for (int64_t v = 0; v < vectors; v++) sums[r][v] += vload(c + r * c_step + v * LANES);
     }
   }
@@ -16,32 +17,26 @@ INLINE void finish_sums(const nntc_product *p, tile_sums sums, float *c, int64_t
     UNROLL for (int64_t v = 0; v < vectors; v++) {
       const int64_t at = p->first_column + column + v * LANES;
       const vfloat mean = vload(by->mean + at), scale = vload(by->scale + at), shift = vload(by->shift + at);
-      UNROLL for (int r = 0; r < rows; r++) sums[r][v] = vfma(sums[r][v] - mean, scale, shift);
+      UNROLL for (int r = 0; r < MOST_ROWS(rows); r++) sums[r][v] = vfma(sums[r][v] - mean, scale, shift);
     }
   }
   if (by->residual) {
     const float *residual = by->residual + (c - by->result);
-    UNROLL for (int64_t r = 0; r < rows; r++) {
+    UNROLL for (int64_t r = 0; r < MOST_ROWS(rows); r++) {
+      if (r && r >= rows) break;
       UNROLL for (int64_t v = 0; v < vectors; v++) sums[r][v] += vload(residual + r * c_step + v * LANES);
     }
   }
   const vfloat low = vsplat(by->low), high = vsplat(by->high);
-  UNROLL for (int64_t r = 0; r < rows; r++) {
+  UNROLL for (int64_t r = 0; r < MOST_ROWS(rows); r++) {
+    if (r && r >= rows) break;
     UNROLL for (int64_t v = 0; v < vectors; v++) vstore(c + r * c_step + v * LANES, vmax(low, vmin(high, sums[r][v])));
   }
 }
 
-/* `left` counts the columns from this one on, or just the tile's if it has them all. */
-INLINE void product_tile(const nntc_product *p, const float *a, const float *b, float *c, int64_t column, int64_t left,
-                         int rows, int vectors) {
-  const int64_t a_row = p->a.row_step, a_step = p->a.column_step, b_step = p->b_step, c_step = p->c_step;
-  tile_sums sums;
-  UNROLL for (int64_t v = 0; v < vectors; v++) {
-    const vfloat bias =
-        p->bias ? vload_n(p->bias + column + v * LANES, v + 1 < vectors ? LANES : left - v * LANES) : VZERO;
-    UNROLL for (int r = 0; r < rows; r++) sums[r][v] = bias;
-  }
-
+INLINE void multiply_depth(int rows, const nntc_product *p, tile_sums sums, const float *a, const float *b,
+                           int vectors) {
+  const int64_t a_row = p->a.row_step, a_step = p->a.column_step, b_step = p->b_step;
   int64_t depth = p->depth;
   UNROLL_TWICE do {
     vfloat right[TILE_VECTORS];
@@ -55,13 +50,25 @@ INLINE void product_tile(const nntc_product *p, const float *a, const float *b, 
   }
   while (--depth)
     ;
+}
 
+/* `left` counts the columns from this one on, or just the tile's if it has them all. */
+INLINE void product_tile(const nntc_product *p, const float *a, const float *b, float *c, int64_t column, int64_t left,
+                         int rows, int vectors) {
+  const int64_t c_step = p->c_step;
+  tile_sums sums;
+  UNROLL for (int64_t v = 0; v < vectors; v++) {
+    const vfloat bias =
+        p->bias ? vload_n(p->bias + column + v * LANES, v + 1 < vectors ? LANES : left - v * LANES) : VZERO;
+    UNROLL for (int r = 0; r < MOST_ROWS(rows); r++) sums[r][v] = bias;
+  }
+  WITH_HEIGHT(rows, multiply_depth, p, sums, a, b, vectors);
   if (p->epilogue) {
     finish_sums(p, sums, c, column, rows, vectors);
     return;
   }
   float *c_rows[NNTC_TILE_ROWS];
-  UNROLL for (int r = 0; r < rows; r++) c_rows[r] = c + r * c_step;
+  UNROLL for (int r = 0; r < MOST_ROWS(rows); r++) c_rows[r] = c + r * c_step;
   store_sums(sums, c_rows, 0, left, p->accumulate, p->relu, rows, vectors);
 }
 
@@ -103,6 +110,23 @@ __attribute__((noinline)) static void product_whole_tiles(const nntc_product *p,
   }
 }
 
+FOR_ANY_HEIGHT void product_panels(const nntc_product *p, prefetcher *prefetchers, const float *a, const float *b,
+                                   float *c, int64_t column, int rows) {
+  for (; column < p->columns; column += PANEL_WIDTH, b += p->panel_step, c += PANEL_WIDTH) {
+    const int64_t left = p->columns - column;
+    prefetch_shares(prefetchers, 1);
+    if (left > PANEL_WIDTH - LANES) {
+      product_tile(p, a, b, c, column, left, rows, TILE_VECTORS);
+    } else if (TILE_VECTORS > 3 && left > (int64_t)2 * LANES) {
+      product_tile(p, a, b, c, column, left, rows, 3);
+    } else if (TILE_VECTORS > 2 && left > LANES) {
+      product_tile(p, a, b, c, column, left, rows, 2);
+    } else {
+      product_tile(p, a, b, c, column, left, rows, 1);
+    }
+  }
+}
+
 INLINE void product_rows(const nntc_product *p, prefetcher *prefetchers, int64_t row, int rows) {
   const float *a = p->a.data + row * p->a.row_step, *b = p->b;
   float *c = p->c + row * p->c_step;
@@ -121,19 +145,7 @@ INLINE void product_rows(const nntc_product *p, prefetcher *prefetchers, int64_t
     prefetch_shares(prefetchers, panels);
     product_wide_tile(p, a, b, c, column, rows, panels);
   }
-  for (; column < p->columns; column += PANEL_WIDTH, b += p->panel_step, c += PANEL_WIDTH) {
-    const int64_t left = p->columns - column;
-    prefetch_shares(prefetchers, 1);
-    if (left > PANEL_WIDTH - LANES) {
-      product_tile(p, a, b, c, column, left, rows, TILE_VECTORS);
-    } else if (TILE_VECTORS > 3 && left > (int64_t)2 * LANES) {
-      product_tile(p, a, b, c, column, left, rows, 3);
-    } else if (TILE_VECTORS > 2 && left > LANES) {
-      product_tile(p, a, b, c, column, left, rows, 2);
-    } else {
-      product_tile(p, a, b, c, column, left, rows, 1);
-    }
-  }
+  product_panels(p, prefetchers, a, b, c, column, rows);
 }
 
 /* A low tile has too few sums to hide the latency of a multiply-add, so the rows are shared out evenly: into sixes

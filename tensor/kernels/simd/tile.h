@@ -7,17 +7,60 @@
 
 enum { PANEL_WIDTH = TILE_VECTORS * LANES };
 
-/* `rows` and `vectors` are constants wherever the functions below are inlined, so the sums stay in registers. */
+/* The functions below index the sums only by constants once they are inlined, so the sums stay in registers. */
 typedef vfloat tile_sums[NNTC_TILE_ROWS][TILE_VECTORS];
+
+/* On AArch64 only the multiplying is specialized for each height of tile. The heights share what comes before and
+ * after, which tests `rows` as it runs. That halves the code. Elsewhere `rows` is a constant throughout. */
+#if defined(NNTC_ISA_NEON) && defined(__aarch64__)
+#define HEIGHTS_SHARE_CODE
+#define FOR_ANY_HEIGHT __attribute__((noinline)) static
+#define MOST_ROWS(rows) NNTC_TILE_ROWS
+#define WITH_HEIGHT(rows, function, ...)                                                                            \
+  do {                                                                                                              \
+    if ((rows) == NNTC_TILE_ROWS)                                                                                   \
+      function(NNTC_TILE_ROWS, __VA_ARGS__);                                                                        \
+    else if ((rows) == 5)                                                                                           \
+      function(5, __VA_ARGS__);                                                                                     \
+    else if ((rows) == 4)                                                                                           \
+      function(4, __VA_ARGS__);                                                                                     \
+    else if ((rows) == 2)                                                                                           \
+      function(2, __VA_ARGS__);                                                                                     \
+    else                                                                                                            \
+      function(1, __VA_ARGS__);                                                                                     \
+    if (!__builtin_constant_p(rows)) __asm__("" : "+r"(rows)); /* Or the compiler copies what follows into each. */ \
+  } while (0)
+#else
+#define FOR_ANY_HEIGHT INLINE
+#define MOST_ROWS(rows) (rows)
+#define WITH_HEIGHT(rows, function, ...) function(rows, __VA_ARGS__)
+#endif
 
 INLINE void start_sums(const nntc_tile_job *job, tile_sums sums, int64_t column, int rows, int vectors) {
   UNROLL for (int v = 0; v < vectors; v++, column += LANES) {
     const vfloat bias =
         job->bias ? vload_n(job->bias + column, v + 1 < vectors ? LANES : job->b.columns - column) : VZERO;
-    UNROLL for (int r = 0; r < rows; r++) sums[r][v] = bias;
+    UNROLL for (int r = 0; r < MOST_ROWS(rows); r++) sums[r][v] = bias;
   }
 }
 
+#ifdef HEIGHTS_SHARE_CODE
+INLINE void store_sums(tile_sums sums, float *const *c, int64_t column, int64_t left, bool accumulate, bool relu,
+                       int rows, int vectors) {
+  const vfloat floor = vsplat(relu ? 0 : -__builtin_inff());
+  const int64_t last = vectors - 1, last_left = left - last * LANES;
+  UNROLL for (int r = 0; r < NNTC_TILE_ROWS; r++) {
+    if (r && r >= rows) break;
+    float *row = c[r] + column;
+    if (accumulate) {
+      sums[r][last] += vload_n(row + last * LANES, last_left);
+      UNROLL for (int64_t v = 0; v < last; v++) sums[r][v] += vload(row + v * LANES);
+    }
+    UNROLL for (int64_t v = 0; v < last; v++) vstore(row + v * LANES, vmax(floor, sums[r][v]));
+    vstore_n(row + last * LANES, vmax(floor, sums[r][last]), last_left);
+  }
+}
+#else
 INLINE void store_vector_of_rows(vfloat *values, float *const *c, int64_t column, int64_t left, bool accumulate,
                                  bool relu, int rows) {
   if (accumulate) {
@@ -55,6 +98,7 @@ INLINE void store_sums(tile_sums sums, float *const *c, int64_t column, int64_t 
     }
   }
 }
+#endif
 
 INLINE void multiply_run(tile_sums sums, const float *const *a, int64_t at, int64_t a_step, const float *b,
                          int64_t b_step, int64_t depth, int rows, int vectors) {
@@ -95,14 +139,11 @@ INLINE void prefetch_panel(const float *const *rows, int64_t at, int vectors) {
   }
 }
 
-INLINE void tile_panel(const nntc_tile_job *job, const float *const *a, float *const *c, int64_t column, int rows,
-                       int vectors) {
+INLINE void multiply_tile(int rows, const nntc_tile_job *job, tile_sums sums, const float *const *a, int64_t column,
+                          int vectors) {
   const int64_t width = job->b.width;
   const float *panel = job->b.data + column * job->b.depth;
   const bool prefetches = rows == NNTC_TILE_ROWS && job->a_ahead;
-  if (rows == NNTC_TILE_ROWS && job->c_ahead) prefetch_panel((const float *const *)c, job->c_ahead + column, vectors);
-  tile_sums sums;
-  start_sums(job, sums, column, rows, vectors);
   const bool narrow = vectors == 1;
   UNROLL for (int r = 0; r < narrow * rows; r++) sums[r][1] = VZERO;
   for (int64_t outer = 0; outer < job->outer.count; outer++) {
@@ -117,10 +158,18 @@ INLINE void tile_panel(const nntc_tile_job *job, const float *const *a, float *c
     }
   }
   UNROLL for (int r = 0; r < narrow * rows; r++) sums[r][0] += sums[r][1];
+}
+
+INLINE void tile_panel(const nntc_tile_job *job, const float *const *a, float *const *c, int64_t column, int rows,
+                       int vectors) {
+  if (rows == NNTC_TILE_ROWS && job->c_ahead) prefetch_panel((const float *const *)c, job->c_ahead + column, vectors);
+  tile_sums sums;
+  start_sums(job, sums, column, rows, vectors);
+  WITH_HEIGHT(rows, multiply_tile, job, sums, a, column, vectors);
   store_sums(sums, c, column, job->b.columns - column, job->accumulate, job->relu, rows, vectors);
 }
 
-INLINE void tile_panels(const nntc_tile_job *job, const float *const *a, float *const *c, int rows) {
+FOR_ANY_HEIGHT void tile_panels(const nntc_tile_job *job, const float *const *a, float *const *c, int rows) {
   for (int64_t column = 0; column < job->b.columns; column += PANEL_WIDTH) {
     const int64_t left = job->b.columns - column;
     if (left > PANEL_WIDTH - LANES) {
