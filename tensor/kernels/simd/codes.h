@@ -48,7 +48,8 @@ INLINE vfloat vround(vfloat x) {
 
 /* The limits are whole numbers, so clipping before rounding gives the same codes, and rounding cannot overflow. */
 INLINE vfloat affine_codes(affine_terms terms, float low, float high, vfloat x) {
-  return vround(vmin(vmax(x / terms.scale, low - terms.zero_point), high - terms.zero_point)) + terms.zero_point;
+  return vround(vmin(vmax_skipping_nan(x / terms.scale, low - terms.zero_point), high - terms.zero_point)) +
+         terms.zero_point;
 }
 
 /* Callers work in chunks, a pass at a time. Prefetching the next chunk during this pass keeps the memory busy. */

@@ -27,16 +27,17 @@ typedef struct {
   vfloat ceiling;
 } channel_vector;
 
-/* Clang has no operator for this. An index past the last lane gives any value. */
+/* Clang has no operator for this, and on Arm that of GCC goes through memory. An index past the last lane gives any
+ * value. */
 INLINE vfloat vpermute(vfloat v, vint lanes) {
-#if !defined(__clang__)
+#if defined(NNTC_ISA_NEON) && defined(__aarch64__)
+  return (vfloat)vqtbl1q_u8((uint8x16_t)v, (uint8x16_t)((vuint)lanes * 0x04040404U + 0x03020100U));
+#elif !defined(__clang__)
   return __builtin_shuffle(v, lanes);
 #elif defined(NNTC_ISA_AVX512) && defined(__AVX512F__)
   return _mm512_permutexvar_ps((__m512i)lanes, v);
 #elif defined(NNTC_ISA_AVX2)
   return _mm256_permutevar8x32_ps(v, (__m256i)lanes);
-#elif defined(NNTC_ISA_NEON) && defined(__aarch64__)
-  return (vfloat)vqtbl1q_u8((uint8x16_t)v, (uint8x16_t)((vuint)lanes * 0x04040404U + 0x03020100U));
 #else
   vfloat result = v;
   for (int lane = 0; lane < LANES; lane++) result[lane] = v[lanes[lane] & (LANES - 1)];

@@ -55,7 +55,7 @@ INLINE vfloat largest_cell(const float *x, pool_cells cells, int64_t channels, i
       const vfloat value = vload_n(cell, left) * sign;
       *max_tap = (vint)vselect(value > largest, (vfloat)tap, (vfloat)*max_tap);
       not_a_number |= value != value; /* NOLINT(misc-redundant-expression) */
-      largest = vmax(value, largest);
+      largest = vmax_skipping_nan(value, largest);
     }
   }
   return (vfloat)((vint)vselect(sign == 0, first, largest * sign) | not_a_number);

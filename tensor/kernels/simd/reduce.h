@@ -71,11 +71,11 @@ static void update_min_max(float *low, float *high, bool each, const float *x, i
     const vfloat value =
         left >= LANES ? vload(x + i) : vselect(vfirst_lanes(left), vload_part(x + i, left), vsplat(x[i]));
     if (each) {
-      vstore_n(low + i, vmin(value, vload_n(low + i, left)), left);
-      vstore_n(high + i, vmax(value, vload_n(high + i, left)), left);
+      vstore_n(low + i, vmin_skipping_nan(value, vload_n(low + i, left)), left);
+      vstore_n(high + i, vmax_skipping_nan(value, vload_n(high + i, left)), left);
     }
-    lowest = vmin(value, lowest);
-    highest = vmax(value, highest);
+    lowest = vmin_skipping_nan(value, lowest);
+    highest = vmax_skipping_nan(value, highest);
   }
   if (each) return;
   *low = -vlargest(-lowest);

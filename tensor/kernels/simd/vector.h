@@ -2,7 +2,7 @@
  * vector operators; an instruction set supplies only its sizes and what has no operator:
  *
  *   vfma(a, b, c)        a * b + c
- *   vmax, vmin           the second operand if either is NaN, so that vmax(limit, x) keeps a NaN
+ *   vmax, vmin           keep a NaN of the second operand, as in vmax(limit, x); one of the first may stay or go
  *   vsqrt, vany_nan
  *   vload_part, vstore_part, vload_bytes, vstore_bytes, transpose_square */
 #ifndef NNTC_TENSOR_KERNELS_SIMD_VECTOR_H
@@ -84,6 +84,15 @@ INLINE vfloat vkeep(vint mask, vfloat v) { return (vfloat)(mask & (vint)v); }
 INLINE vfloat vselect(vint mask, vfloat yes, vfloat no) { return (vfloat)((mask & (vint)yes) | (~mask & (vint)no)); }
 INLINE vfloat vabs(vfloat v) { return (vfloat)((vint)v & INT32_MAX); }
 INLINE vfloat vrelu(vfloat v) { return vmax(VZERO, v); }
+
+/* These give the second operand if the first is NaN, which the others do everywhere but on Arm. */
+#ifdef NNTC_ISA_NEON
+INLINE vfloat vmax_skipping_nan(vfloat x, vfloat other) { return vselect(x > other, x, other); }
+INLINE vfloat vmin_skipping_nan(vfloat x, vfloat other) { return vselect(x < other, x, other); }
+#else
+INLINE vfloat vmax_skipping_nan(vfloat x, vfloat other) { return vmax(x, other); }
+INLINE vfloat vmin_skipping_nan(vfloat x, vfloat other) { return vmin(x, other); }
+#endif
 
 /* Both work in quarters, so that no lane waits for all those before it. */
 INLINE float vsum(vfloat v) {

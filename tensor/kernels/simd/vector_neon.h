@@ -23,9 +23,8 @@ INLINE vfloat vfma(vfloat a, vfloat b, vfloat c) { return vfmaq_f32(c, a, b); }
 INLINE vfloat vfma(vfloat a, vfloat b, vfloat c) { return vmlaq_f32(c, a, b); }
 #endif
 
-/* FMAX would keep a NaN of either operand, and FMAXNM of neither. */
-INLINE vfloat vmax(vfloat a, vfloat b) { return vbslq_f32(vcgtq_f32(a, b), a, b); }
-INLINE vfloat vmin(vfloat a, vfloat b) { return vbslq_f32(vcltq_f32(a, b), a, b); }
+INLINE vfloat vmax(vfloat a, vfloat b) { return vmaxq_f32(a, b); }
+INLINE vfloat vmin(vfloat a, vfloat b) { return vminq_f32(a, b); }
 INLINE vfloat vsqrt(vfloat v) { return vsqrtq_f32(v); }
 INLINE bool vany_nan(vfloat v) { return __builtin_isnan(vmaxvq_f32(v)); } /* FMAXV keeps a NaN. */
 
