@@ -65,7 +65,7 @@ for cpu_and_tile in cortex-a53:neon cortex-a76:dotprod max:i8mm; do
   [[ $cpu == cortex-a53 ]] || kernel_tests "$cpu" '-Convolution.*:Gradient.*' || failed_cases=$((failed_cases + 1))
 done
 NNTC_ISA=neon test_case 'max: obeys NNTC_ISA=neon' picks max 'neon i8mm'
-NNTC_ISA=portable test_case 'max: obeys NNTC_ISA=portable' picks max 'portable portable'
+NNTC_ISA=portable test_case 'max: obeys NNTC_ISA=portable' picks max 'portable neon'
 NNTC_ISA=portable test_case 'max: trains on the portable kernels' trains_as_host max
 test_case 'aarch64: the library is small enough' scripts/check_size.sh build-arm/libnntrainer-c.so
 check_options || failed_cases=$((failed_cases + 1))

@@ -22,6 +22,12 @@ static nntc_arm_features arm;
 static void detect_arm(void) { arm = nntc_detect_arm_features(); }
 #endif
 
+#if defined(NNTC_ARM_KERNELS) && defined(__aarch64__)
+#define BASELINE_KERNELS nntc_code_kernels_neon
+#else
+#define BASELINE_KERNELS nntc_code_kernels_portable
+#endif
+
 const nntc_integer_tile *nntc_supported_tile(int64_t lanes, size_t index) {
 #ifdef NNTC_X86_KERNELS
   static pthread_once_t once = PTHREAD_ONCE_INIT;
@@ -35,11 +41,10 @@ const nntc_integer_tile *nntc_supported_tile(int64_t lanes, size_t index) {
   pthread_once(&once, detect_arm);
   if (lanes >= 4 && arm.i8mm && index-- == 0) return &nntc_tile_i8mm;
   if (lanes >= 4 && arm.dotprod && index-- == 0) return &nntc_tile_dotprod;
-  if (lanes >= 4 && index-- == 0) return &nntc_code_kernels_neon.pairs;
 #elif defined(NNTC_ARM_KERNELS)
   if (lanes >= 4 && nntc_supported_kernels(0) == &nntc_kernels_neon && index-- == 0) {
     return &nntc_code_kernels_neon.pairs;
   }
 #endif
-  return index == 0 ? &nntc_code_kernels_portable.pairs : NULL;
+  return index == 0 ? &BASELINE_KERNELS.pairs : NULL;
 }

@@ -13,7 +13,10 @@ integer_drivers = files(
 )
 
 vnni_source = files('simd/tile_vnni.c')
-integer_kernels = {'drivers': [integer_drivers, []], 'portable': [files('simd/table.c'), []]}
+integer_kernels = {'drivers': [integer_drivers, []]}
+if not arm64_kernels # There NEON is the baseline.
+  integer_kernels += {'portable': [files('simd/table.c'), arm_kernels ? ['-DNNTC_COMPACT_KERNELS'] : []]}
+endif
 if x86_kernels
   integer_kernels += {
     'avx2': [files('simd/table.c', 'simd/tile_avx2.c'), ['-DNNTC_ISA_AVX2', '-mavx2', '-mprfchw']],
@@ -21,10 +24,7 @@ if x86_kernels
     'avx512-vnni': [vnni_source, ['-mavx512f', '-mavx512bw', '-mavx512vnni', '-mprfchw']],
   }
 elif arm_kernels
-  integer_kernels += {
-    'portable': [files('simd/table.c'), ['-DNNTC_COMPACT_KERNELS']],
-    'neon': [files('simd/table.c'), neon_flags],
-  }
+  integer_kernels += {'neon': [files('simd/table.c'), neon_flags]}
 endif
 if arm64_kernels
   integer_kernels += {
