@@ -7,6 +7,8 @@ hot_sources += files(
   'tensor.c',
 )
 
+vectorized_sources += files('float_loops.c')
+
 subdir('dtypes')
 subdir('kernels')
 subdir('integer')

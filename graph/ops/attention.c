@@ -6,6 +6,7 @@
 
 #include "graph/ops/ops.h"
 #include "graph/ops/padding.h"
+#include "tensor/float_loops.h"
 #include "tensor/kernels/packed_product.h"
 
 enum { QUERY, KEY, VALUE, MASK, DY, LENGTHS = NNTC_ATTENTION_LENGTHS };
@@ -127,7 +128,7 @@ static nntc_matrix rows_of(const head *h, int operand, int64_t row) {
 static nntc_panels pack(const head *h, int area, nntc_matrix matrix, int64_t depth, int64_t columns, float scale) {
   const nntc_panels panels = nntc_pack_matrix(h->job->kernels, area_of(h, area), matrix, depth, columns);
   const int64_t scaled = scale == 1 ? 0 : depth * nntc_round_up(columns, panels.width);
-  for (int64_t i = 0; i < scaled; i++) panels.data[i] *= scale;
+  nntc_scale_floats(panels.data, panels.data, scaled, scale);
   nntc_convert_panels(h->job->call->device->bf16, &panels);
   return panels;
 }
@@ -223,7 +224,8 @@ static float *attention_weights(const head *h, nntc_panels keys_transposed, int6
                                       .ahead = {prefetch_next_head(h, QUERY, top), prefetch_next_head(h, KEY, top)}});
   if (job->call->in[MASK]->data) add_mask(h, weights, top, rows, keys);
   for (int64_t row = 0; job->params.causal && row < rows; row++) {
-    for (int64_t key = top + row + 1; key < keys; key++) weights[row * step + key] -= INFINITY;
+    const int64_t later = nntc_min(top + row + 1, keys);
+    nntc_shift_floats(weights + row * step + later, keys - later, -INFINITY);
   }
   for (int64_t row = 0, count = adjacent_rows(rows, keys); row < rows; row += count) {
     job->kernels->softmax(weights + row * step, weights + row * step, count, keys);

@@ -8,6 +8,7 @@
 #include "graph/ops/ops.h"
 #include "graph/ops/parallel_reduction.h"
 #include "graph/ops/running_statistics.h"
+#include "tensor/float_loops.h"
 #include "tensor/kernels/conv/fused.h"
 
 typedef struct {
@@ -151,8 +152,8 @@ static float inverse_std(const nntc_call *call, int64_t channel) {
 /* `scale` is room for a float for each channel. */
 static nntc_normalization normalization_of(const nntc_call *call, float *scale) {
   const int64_t channels = nntc_tensor_elements(call->in[MEAN]);
-  for (int64_t c = 0; c < channels; c++) scale[c] = nntc_floats(call->in[GAMMA])[c] * inverse_std(call, c);
   const norm_params *p = call->params;
+  nntc_divide_by_std(scale, call->in[GAMMA]->data, call->in[VARIANCE]->data, channels, (float)p->epsilon);
   return (nntc_normalization){channels, call->in[MEAN]->data, scale, call->in[BETA]->data, call->relu, p->ceiling};
 }
 

@@ -3,12 +3,12 @@
 
 #include "graph/ops/ops.h"
 #include "graph/ops/strided.h"
+#include "tensor/float_loops.h"
 
 static void scale_range(const void *job, int64_t begin, int64_t end) {
   const nntc_call *call = job;
-  const float factor = *(const float *)call->params, *x = call->in[0]->data;
-  float *y = call->out[0]->data;
-  for (int64_t i = begin; i < end; i++) y[i] = x[i] * factor;
+  nntc_scale_floats(nntc_floats(call->out[0]) + begin, nntc_floats(call->in[0]) + begin, end - begin,
+                    *(const float *)call->params);
 }
 
 static void scale_run(const nntc_call *call) { nntc_split_elements(call, 2, scale_range); }
@@ -100,12 +100,8 @@ static void binary_floats(const nntc_call *call, void *result, const void *const
     case NNTC_FLOOR_MOD:
       for (int64_t i = 0; i < count; i++) y[i] = floor_mod(a[i], b[i]);
       break;
-    case NNTC_MAXIMUM:
-      for (int64_t i = 0; i < count; i++) y[i] = a[i] > b[i] || isnan(a[i]) ? a[i] : b[i];
-      break;
-    case NNTC_MINIMUM:
-      for (int64_t i = 0; i < count; i++) y[i] = a[i] < b[i] || isnan(a[i]) ? a[i] : b[i];
-      break;
+    case NNTC_MAXIMUM: nntc_maximum_floats(y, a, b, count); break;
+    case NNTC_MINIMUM: nntc_minimum_floats(y, a, b, count); break;
     case NNTC_POW:
       for (int64_t i = 0; i < count; i++) y[i] = powf(a[i], b[i]);
       break;

@@ -7,6 +7,7 @@
 #include <string.h>
 
 #include "graph/ops/ops.h"
+#include "tensor/float_loops.h"
 #include "tensor/kernels/encoded_weights.h"
 #include "tensor/kernels/int16.h"
 #include "tensor/quant/groups.h"
@@ -198,9 +199,7 @@ static void merge_partial(const void *context, int64_t begin, int64_t end) {
   const entropy_job *job = context;
   const int64_t width = job->width;
   for (int64_t i = begin; i < end; i++) {
-    const float kept = job->rows[i].kept, added = job->rows[i].added, *partial = job->partial + i * width;
-    float *sums = job->sums + i * width;
-    for (int64_t at = 0; at < width; at++) sums[at] = kept * sums[at] + added * partial[at];
+    nntc_axpby(job->sums + i * width, job->rows[i].kept, job->partial + i * width, job->rows[i].added, width);
   }
 }
 
@@ -261,7 +260,7 @@ static void logits_to_gradients(const void *context, int64_t begin, int64_t end)
     float *logits = job->logits + i * count;
     const double log_sum = normalize(kernels, logits, count, largest_of(kernels, logits, count));
     const float share = (float)(scale * exp(log_sum - nntc_floats(call->in[LOG_SUMS_IN])[row->index]));
-    for (int64_t at = 0; at < count; at++) logits[at] *= share;
+    nntc_scale_floats(logits, logits, count, share);
     if (has_label(job->chunk, row)) logits[row->label - job->chunk.begin] -= (float)scale;
   }
 }
