@@ -6,6 +6,7 @@ library_sources += files(
   'forks.c',
   'io.c',
   'keys.c',
+  'list.c',
   'machine.c',
   'name_index.c',
   'pages.c',

@@ -2,6 +2,7 @@
 #ifndef NNTC_BASE_REGION_H
 #define NNTC_BASE_REGION_H
 
+#include <assert.h>
 #include <stdbool.h>
 
 #include "base/context.h"
@@ -58,11 +59,19 @@ bool nntc_region_reserve(nntc_region *region, void *items_address, size_t count,
    !(list)->count ||                 \
        ((list)->items = nntc_region_copy((region), (list)->items, (list)->count * sizeof((list)->items[0]))))
 
+/* The list is an NNTC_LIST of items of that size. */
+nntc_status nntc_list_append(nntc_region *region, void *list, const void *item, size_t each);
+nntc_status nntc_list_append_freeing(nntc_region *region, void *list, const void *item, size_t each);
+
+#define NNTC_APPEND_BY(function, region, list, ...)                                                                \
+  ({                                                                                                               \
+    static_assert(offsetof(__typeof__(*(list)), capacity) == sizeof(void *) + sizeof(size_t), "not an NNTC_LIST"); \
+    __typeof__((list)->items[0]) new_item = (__VA_ARGS__);                                                         \
+    function((region), (list), &new_item, sizeof new_item);                                                        \
+  })
+
 /* Evaluates to a status. */
-#define NNTC_APPEND(region, list, ...)                                                                         \
-  (nntc_region_make_room((region), &(list)->items, (list)->count, &(list)->capacity, sizeof((list)->items[0])) \
-       ? ((list)->items[(list)->count] = (__VA_ARGS__), (list)->count++, NNTC_OK)                              \
-       : NNTC_NO_MEMORY)
+#define NNTC_APPEND(region, list, ...) NNTC_APPEND_BY(nntc_list_append, region, list, __VA_ARGS__)
 
 /* NNTC_MOVE_LIST by way of nntc_region_transfer. */
 #define NNTC_TRANSFER_LIST(to, from, list) \
@@ -73,9 +82,6 @@ bool nntc_region_reserve(nntc_region *region, void *items_address, size_t count,
 bool nntc_region_grow(nntc_region *region, void *items_address, size_t count, size_t *capacity, size_t each);
 
 /* NNTC_APPEND for a list that may grow large. It frees the old items, so no pointer to them may be held. */
-#define NNTC_APPEND_FREEING(region, list, ...)                                                            \
-  (nntc_region_grow((region), &(list)->items, (list)->count, &(list)->capacity, sizeof((list)->items[0])) \
-       ? ((list)->items[(list)->count] = (__VA_ARGS__), (list)->count++, NNTC_OK)                         \
-       : NNTC_NO_MEMORY)
+#define NNTC_APPEND_FREEING(region, list, ...) NNTC_APPEND_BY(nntc_list_append_freeing, region, list, __VA_ARGS__)
 
 #endif
