@@ -30,7 +30,9 @@ static inline nntc_compiled_model *nntc_compiled(const nntc_model *model) {
   return model ? model->trainer.model : NULL;
 }
 
-const char *nntc_why_not_compiled(const nntc_model *model);
+/* These set the error message for a public function that refuses its call. */
+void nntc_refuse_call(const char *function, const char *complaint);
+void nntc_refuse_uncompiled(const nntc_model *model, const char *function);
 
 /* Lets weights that are about to be read give the shape of an input, where the description leaves it out. */
 nntc_status nntc_compile_for_files(nntc_model *model, nntc_paths files);
@@ -45,15 +47,15 @@ static inline bool nntc_all_given(const char *const *texts, size_t count) {
   return given;
 }
 
-#define NNTC_REQUIRE(condition, complaint)                                              \
-  do {                                                                                  \
-    if (!(condition)) return NNTC_FAIL(NNTC_BAD_CALL, "%s: %s", __func__, (complaint)); \
+#define NNTC_REQUIRE(condition, complaint)                                           \
+  do {                                                                               \
+    if (!(condition)) return nntc_refuse_call(__func__, (complaint)), NNTC_BAD_CALL; \
   } while (0)
 
 #define NNTC_REQUIRE_GIVEN(argument) NNTC_REQUIRE(argument, #argument " is null")
-#define NNTC_REQUIRE_COMPILED(model)                                                                              \
-  do {                                                                                                            \
-    if (!nntc_compiled(model)) return NNTC_FAIL(NNTC_BAD_CALL, "%s: %s", __func__, nntc_why_not_compiled(model)); \
+#define NNTC_REQUIRE_COMPILED(model)                                                            \
+  do {                                                                                          \
+    if (!nntc_compiled(model)) return nntc_refuse_uncompiled((model), __func__), NNTC_BAD_CALL; \
   } while (0)
 /* For a call that goes on to nntc_compile_for_files. */
 #define NNTC_ENTER_TO_LOAD(model)                                         \

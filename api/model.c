@@ -67,8 +67,11 @@ nntc_status nntc_model_write_ini(const nntc_model *model, const char *path) {
   return status;
 }
 
-const char *nntc_why_not_compiled(const nntc_model *model) {
-  return model && model->awaits_weights ? NNTC_NO_INPUT_SHAPE : "the model is null or not compiled";
+void nntc_refuse_call(const char *function, const char *complaint) { nntc_error_set("%s: %s", function, complaint); }
+
+void nntc_refuse_uncompiled(const nntc_model *model, const char *function) {
+  nntc_refuse_call(function,
+                   model && model->awaits_weights ? NNTC_NO_INPUT_SHAPE : "the model is null or not compiled");
 }
 
 /* A model that is compiled already is replaced, unless this fails. */

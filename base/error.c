@@ -20,10 +20,14 @@ void nntc_format_message(char *text, size_t capacity, const char *format, va_lis
   }
 }
 
+void nntc_error_set_from(const char *format, va_list arguments) {
+  nntc_format_message(message, sizeof message, format, arguments);
+}
+
 void nntc_error_set(const char *format, ...) {
   va_list arguments;
   va_start(arguments, format);
-  nntc_format_message(message, sizeof message, format, arguments);
+  nntc_error_set_from(format, arguments);
   va_end(arguments);
 }
 

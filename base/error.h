@@ -15,6 +15,7 @@
 enum { NNTC_MESSAGE_BYTES = 1024 };
 
 void nntc_error_set(const char *format, ...) NNTC_PRINTF(1, 2) NNTC_COLD;
+void nntc_error_set_from(const char *format, va_list arguments) NNTC_PRINTF(1, 0);
 
 /* Puts "<text>: " before the current message. */
 void nntc_error_context(const char *format, ...) NNTC_PRINTF(1, 2);

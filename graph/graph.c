@@ -21,6 +21,14 @@ bool nntc_graph_set_status(nntc_graph *g, nntc_status status) {
   return g->status == NNTC_OK;
 }
 
+void nntc_graph_fail(nntc_graph *g, const char *format, ...) {
+  va_list arguments;
+  va_start(arguments, format);
+  nntc_error_set_from(format, arguments);
+  va_end(arguments);
+  g->status = NNTC_BAD_MODEL;
+}
+
 bool nntc_require_axis(nntc_graph *g, nntc_value x, int axis) {
   const nntc_shape shape = nntc_shape_of(g, x);
   if (axis < 0 || axis >= shape.rank) {

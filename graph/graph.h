@@ -56,7 +56,14 @@ nntc_status nntc_graph_copy(nntc_graph *copy, const nntc_graph *g, nntc_region *
 bool nntc_graph_set_status(nntc_graph *g, nntc_status status);
 
 /* Records an error in the model. It evaluates to no value, for `return NNTC_GRAPH_FAIL(g, ...)`. */
-#define NNTC_GRAPH_FAIL(g, ...) ((g)->status == NNTC_OK ? (g)->status = NNTC_FAIL(NNTC_BAD_MODEL, __VA_ARGS__), 0 : 0)
+#define NNTC_GRAPH_FAIL(g, ...) ((g)->status == NNTC_OK ? nntc_graph_fail((g), __VA_ARGS__), nntc_assume_failed(g) : 0)
+void nntc_graph_fail(nntc_graph *g, const char *format, ...) NNTC_PRINTF(2, 3) NNTC_COLD;
+
+/* Tells the compiler and the analyzer what nntc_graph_fail has done. */
+__attribute__((always_inline)) static inline nntc_value nntc_assume_failed(const nntc_graph *g) {
+  if (g->status != NNTC_BAD_MODEL) __builtin_unreachable();
+  return 0;
+}
 
 /* Fails, and returns false, unless x has that axis. */
 bool nntc_require_axis(nntc_graph *g, nntc_value x, int axis);

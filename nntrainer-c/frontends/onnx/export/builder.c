@@ -29,12 +29,11 @@ bool nntc_builder_set_status(nntc_graph_builder *b, nntc_status status) {
 
 nntc_symbol *nntc_builder_fail(nntc_graph_builder *b, const char *format, ...) {
   if (b->status != NNTC_OK) return &b->placeholder;
-  char message[NNTC_MESSAGE_BYTES];
   va_list arguments;
   va_start(arguments, format);
-  nntc_format_message(message, sizeof message, format, arguments);
+  nntc_error_set_from(format, arguments);
   va_end(arguments);
-  b->status = NNTC_FAIL(NNTC_BAD_MODEL, "%s", message);
+  b->status = NNTC_BAD_MODEL;
   return &b->placeholder;
 }
 
