@@ -46,7 +46,8 @@ if optimized and cc.get_id() == 'gcc'
     arm_kernels ? ['-fno-schedule-insns'] : ['-funswitch-loops', '-fvect-cost-model=dynamic'],
     x86_kernels ? ['-malign-data=abi', '-fno-reorder-blocks-and-partition'] : [],
     x86_kernels or arm64_kernels ? ['-fno-align-functions', '-fno-align-jumps'] : [],
-    arm64_kernels ? ['-fomit-frame-pointer', '-fno-section-anchors'] : [],
+    arm64_kernels ? ['-fomit-frame-pointer', '-fno-section-anchors', '-fno-shrink-wrap'] : [],
+    arm64_kernels ? ['-fno-thread-jumps', '-Wno-maybe-uninitialized'] : [], # That warning needs the pass.
     language: 'c',
   )
 endif
@@ -63,7 +64,7 @@ add_project_arguments(
   '-DNNTC_WITH_OPENBLAS=@0@'.format(get_option('blas').allowed() ? 1 : 0),
   x86_kernels ? ['-DNNTC_X86_KERNELS'] : [],
   arm_kernels ? ['-DNNTC_ARM_KERNELS'] : [],
-  meson.is_cross_build() ? ['-DNNTC_WITHOUT_HELP'] : [],
+  meson.is_cross_build() ? ['-DNNTC_CROSS_BUILD'] : [],
   host_machine.system() in ['darwin', 'ios'] ? ['-D_DARWIN_C_SOURCE'] : [],
   # Kernels fuse a multiply and an add only where they say so, so that results do not depend on the optimizer.
   '-ffp-contract=off',
@@ -164,9 +165,12 @@ smallest += optimized and x86_kernels ? ['-fno-omit-frame-pointer'] : []
 if optimized and cc.get_id() == 'gcc'
   # These passes lengthen the lives of values, which then take saved registers and their entries in the unwind tables.
   smallest += ['-fno-move-loop-invariants', '-fno-tree-coalesce-vars', '-fno-tree-dominator-opts']
-  smallest += arm64_kernels ? ['-fno-forward-propagate', '-fno-schedule-insns2'] : []
+  if arm64_kernels
+    smallest += ['-fno-forward-propagate', '-fno-ira-hoist-pressure', '-fno-schedule-insns2', '-frename-registers']
+  endif
   # The inliner does not count a function's unwind entry, and keeps even frames of a few hundred bytes apart.
   smallest += ['--param=uninlined-function-insns=8', '--param=large-stack-frame=4096']
+  smallest += ['--param=max-crossjump-edges=1000', '--param=large-function-growth=1000', '-fno-semantic-interposition']
 endif
 
 library_settings = {

@@ -31,6 +31,19 @@ typedef struct {
 
 extern const nntc_bounds nntc_positive, nntc_non_negative, nntc_zero_to_one, nntc_below_one, nntc_inside_zero_to_one;
 
+/* Only the writer of docs/reference.md reads help. Any file may be built without the texts, but the room for them in
+ * the rows can go only if all are, as in a cross build. */
+#if defined(NNTC_WITHOUT_HELP) || defined(NNTC_CROSS_BUILD)
+#define NNTC_HELP(text) .help = 0
+#else
+#define NNTC_HELP(text) .help = (text)
+#endif
+#ifdef NNTC_CROSS_BUILD
+typedef bool nntc_help;
+#else
+typedef const char *nntc_help;
+#endif
+
 typedef struct nntc_key nntc_key;
 
 /* May alter the text, and keep pointers into it: it lives in the region. */
@@ -40,25 +53,22 @@ typedef nntc_status nntc_key_parser(const nntc_key *key, char *text, nntc_region
 struct nntc_key {
   const char *name;
   uint32_t offset;
-  bool required;
+  bool required, has_choices;
+  nntc_help help;
   nntc_key_parser *parse;
   const char *alias;
   const char *default_value;
-  const nntc_bounds *bounds;  /* For numbers. */
-  const char *const *choices; /* For choices; ends with null. */
-  const char *help;
+  union {
+    const nntc_bounds *bounds;  /* For numbers. */
+    const char *const *choices; /* It ends with null. Set it with NNTC_CHOICES. */
+  };
 };
 
 nntc_key_parser nntc_parse_int_key, nntc_parse_real_key, nntc_parse_bool_key, nntc_parse_choice_key,
     nntc_parse_bytes_key, nntc_parse_text_key, nntc_parse_pair_key, nntc_parse_ints_key, nntc_parse_reals_key,
     nntc_parse_texts_key, nntc_parse_shape_key;
 
-/* Only the writer of docs/reference.md reads help, so a build without it may leave the texts out. */
-#ifdef NNTC_WITHOUT_HELP
-#define NNTC_HELP(text) .help = NULL
-#else
-#define NNTC_HELP(text) .help = (text)
-#endif
+#define NNTC_CHOICES(names) .choices = (names), .has_choices = true
 
 /* The key is named after its field, whose type is given on the right. */
 #define NNTC_KEY(config, field, parser) .name = #field, .offset = offsetof(config, field), .parse = (parser)

@@ -25,7 +25,7 @@ static void print_values(const nntc_key *key) {
     if (kinds[i].parse == key->parse) kind = kinds[i].wording;
   }
   printf("%s", kind);
-  if (key->bounds) printf("%s%s", *kind ? ", " : "", key->bounds->wording);
+  if (!key->has_choices && key->bounds) printf("%s%s", *kind ? ", " : "", key->bounds->wording);
   if (key->choices == nntc_initializer_names) {
     printf("an [initializer](models.md#initializers)");
     return;
@@ -34,7 +34,7 @@ static void print_values(const nntc_key *key) {
     printf("as for [`activation`](#keys-of-every-layer)");
     return;
   }
-  for (size_t i = 0; key->choices && key->choices[i]; i++) printf("%s%s", i ? ", " : "", key->choices[i]);
+  for (size_t i = 0; key->has_choices && key->choices[i]; i++) printf("%s%s", i ? ", " : "", key->choices[i]);
 }
 
 static void print_name(const char *name, const char *alias) {

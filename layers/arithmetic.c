@@ -18,7 +18,7 @@ static const nntc_key unary_keys[] = {{NNTC_KEY_PRINT(arithmetic_config)}, {INPL
 static const nntc_key binary_keys[] = {
     {NNTC_KEY_PRINT(arithmetic_config)},
     {INPLACE_KEY},
-    {NNTC_KEY_CHOICE(arithmetic_config, inplace_direction), .choices = sides, NNTC_HELP("Has no effect.")},
+    {NNTC_KEY_CHOICE(arithmetic_config, inplace_direction), NNTC_CHOICES(sides), NNTC_HELP("Has no effect.")},
     {0},
 };
 

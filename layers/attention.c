@@ -78,7 +78,7 @@ static const nntc_key heads_keys[] = {
     {NNTC_KEY_INT(heads_config, output_shape), .bounds = &nntc_positive,
      NNTC_HELP("Width of the output. Default: the query's.")},
     {NNTC_KEY_DROPOUT(heads_config), NNTC_HELP("Dropout rate of the attention weights.")},
-    {NNTC_KEY_CHOICE(heads_config, return_attention_weight), .choices = weight_choices, .default_value = "none",
+    {NNTC_KEY_CHOICE(heads_config, return_attention_weight), NNTC_CHOICES(weight_choices), .default_value = "none",
      NNTC_HELP("Returns the attention weights as output 1, before or after dropout.")},
     {NNTC_KEY_BOOL(heads_config, average_attention_weight), .default_value = "true",
      NNTC_HELP("Output 1 is averaged over the heads.")},

@@ -20,13 +20,12 @@ typedef struct {
 static const char *const label_choices[] = {
     [NNTC_LABEL_MOVES_IF_ALIGNED] = "auto", [NNTC_LABEL_MOVES] = "true", [NNTC_LABEL_STAYS] = "false", NULL};
 
-#define MOVE_LABEL_KEY                              \
-  NNTC_KEY_CHOICE(augmentation_config, move_label), \
-      .choices = label_choices,                     \
+#define MOVE_LABEL_KEY                                                           \
+  NNTC_KEY_CHOICE(augmentation_config, move_label), NNTC_CHOICES(label_choices), \
       NNTC_HELP("Whether [a label that may have pixels](models.md#augmentation) moves too. Default: auto.")
 
 static const nntc_key flip_keys[] = {
-    {NNTC_KEY_CHOICE(augmentation_config, flip_direction), .choices = directions,
+    {NNTC_KEY_CHOICE(augmentation_config, flip_direction), NNTC_CHOICES(directions),
      .default_value = "horizontal_and_vertical", NNTC_HELP("horizontal reverses the width.")},
     {MOVE_LABEL_KEY},
     {0},

@@ -50,11 +50,11 @@ enum { NO_REGULARIZER, L2_NORM };
 static const char *const regularizers[] = {[NO_REGULARIZER] = "none", [L2_NORM] = "l2norm", NULL};
 
 const nntc_key nntc_weight_keys[] = {
-    {NNTC_KEY_CHOICE(nntc_weight_config, weight_initializer), .choices = nntc_initializer_names,
+    {NNTC_KEY_CHOICE(nntc_weight_config, weight_initializer), NNTC_CHOICES(nntc_initializer_names),
      .default_value = "xavier_uniform", NNTC_HELP("Initializer of the weight.")},
-    {NNTC_KEY_CHOICE(nntc_weight_config, bias_initializer), .choices = nntc_initializer_names, .default_value = "zeros",
-     NNTC_HELP("Initializer of the bias.")},
-    {NNTC_KEY_CHOICE(nntc_weight_config, weight_regularizer), .choices = regularizers, .default_value = "none",
+    {NNTC_KEY_CHOICE(nntc_weight_config, bias_initializer), NNTC_CHOICES(nntc_initializer_names),
+     .default_value = "zeros", NNTC_HELP("Initializer of the bias.")},
+    {NNTC_KEY_CHOICE(nntc_weight_config, weight_regularizer), NNTC_CHOICES(regularizers), .default_value = "none",
      NNTC_HELP("With l2norm, c / 2 times the weight's squared norm is added to the loss.")},
     {NNTC_KEY_REAL(nntc_weight_config, weight_regularizer_constant), .bounds = &nntc_non_negative, .default_value = "1",
      NNTC_HELP("The coefficient c of l2norm.")},

@@ -23,6 +23,7 @@ enum { NNTC_FORMULA_UNSTATED, NNTC_FORMULA_STANDARD, NNTC_FORMULA_NNTRAINER };
 
 nntc_key_parser nntc_parse_formula_key;
 extern const char *const nntc_formula_choices[];
-#define NNTC_KEY_FORMULA(config, field) NNTC_KEY(config, field, nntc_parse_formula_key), .choices = nntc_formula_choices
+#define NNTC_KEY_FORMULA(config, field) \
+  NNTC_KEY(config, field, nntc_parse_formula_key), NNTC_CHOICES(nntc_formula_choices)
 
 #endif

@@ -57,16 +57,16 @@ struct nntc_builder {
 
 struct nntc_layer_type {
   const char *name, *alias;
-  const char *help;
   const nntc_key *keys;
   size_t min_inputs, max_inputs; /* 0 counts as 1. */
   uint32_t config_size;
-  uint8_t mask_input;       /* If not 0, that input is added to scores, and may hold minus infinity. */
+  int8_t variant; /* Tells apart the types that share a function. */
+  nntc_label_kind label;
+  uint8_t mask_input : 4;   /* If not 0, that input is added to scores, and may hold minus infinity. */
   bool has_weight_keys : 1; /* Its config starts with an nntc_weight_config. */
   bool needs_no_input : 1;
   bool may_mix_samples : 1; /* If set, distribute gives the layer one row at a time. */
-  nntc_label_kind label;
-  uint8_t variant; /* Tells apart the types that share a function. */
+  nntc_help help;
   /* Returns output 0. A failure is left in the graph. */
   nntc_value (*lower)(nntc_builder *b, const void *config);
 };

@@ -19,13 +19,13 @@ static const nntc_key batch_norm_keys[] = {
                "keeps this fraction: 1 minus PyTorch's momentum. For those of a .bin file it defaults to 0.99.")},
     {NNTC_KEY_INT(batch_norm_config, axis), .bounds = &nntc_sample_axes,
      NNTC_HELP("The axis with one statistic for each index. Default: 1 if there are several channels, else 3.")},
-    {NNTC_KEY_CHOICE(batch_norm_config, gamma_initializer), .choices = nntc_initializer_names, .default_value = "ones",
-     NNTC_HELP("Initializer of the scale.")},
-    {NNTC_KEY_CHOICE(batch_norm_config, beta_initializer), .choices = nntc_initializer_names, .default_value = "zeros",
-     NNTC_HELP("Initializer of the shift.")},
-    {NNTC_KEY_CHOICE(batch_norm_config, moving_mean_initializer), .choices = nntc_initializer_names,
+    {NNTC_KEY_CHOICE(batch_norm_config, gamma_initializer), NNTC_CHOICES(nntc_initializer_names),
+     .default_value = "ones", NNTC_HELP("Initializer of the scale.")},
+    {NNTC_KEY_CHOICE(batch_norm_config, beta_initializer), NNTC_CHOICES(nntc_initializer_names),
+     .default_value = "zeros", NNTC_HELP("Initializer of the shift.")},
+    {NNTC_KEY_CHOICE(batch_norm_config, moving_mean_initializer), NNTC_CHOICES(nntc_initializer_names),
      .default_value = "zeros", NNTC_HELP("Initializer of the running mean.")},
-    {NNTC_KEY_CHOICE(batch_norm_config, moving_variance_initializer), .choices = nntc_initializer_names,
+    {NNTC_KEY_CHOICE(batch_norm_config, moving_variance_initializer), NNTC_CHOICES(nntc_initializer_names),
      .default_value = "ones", NNTC_HELP("Initializer of the running variance.")},
     {NNTC_KEY_REAL(batch_norm_config, weight_decay), .bounds = &nntc_non_negative, .default_value = "0",
      NNTC_HELP("Adds this times the scale to its gradient, except under adamw.")},
@@ -120,16 +120,16 @@ typedef struct {
 } layer_norm_config;
 
 #define EPSILON_KEY NNTC_KEY_REAL(layer_norm_config, epsilon), .bounds = &nntc_positive, .default_value = "0.001"
-#define GAMMA_KEY                                                                                                    \
-  NNTC_KEY_CHOICE(layer_norm_config, gamma_initializer), .choices = nntc_initializer_names, .default_value = "ones", \
-                                                         NNTC_HELP("Initializer of the scale.")
+#define GAMMA_KEY                                                                              \
+  NNTC_KEY_CHOICE(layer_norm_config, gamma_initializer), NNTC_CHOICES(nntc_initializer_names), \
+      .default_value = "ones", NNTC_HELP("Initializer of the scale.")
 #define DECAY_KEY                                         \
   NNTC_KEY_REAL(layer_norm_config, weight_decay),         \
       .bounds = &nntc_non_negative, .default_value = "0", \
       NNTC_HELP("Adds this times the scale to its gradient, except under adamw.")
-#define BETA_KEY                                                                                                     \
-  NNTC_KEY_CHOICE(layer_norm_config, beta_initializer), .choices = nntc_initializer_names, .default_value = "zeros", \
-                                                        NNTC_HELP("Initializer of the shift.")
+#define BETA_KEY                                                                              \
+  NNTC_KEY_CHOICE(layer_norm_config, beta_initializer), NNTC_CHOICES(nntc_initializer_names), \
+      .default_value = "zeros", NNTC_HELP("Initializer of the shift.")
 #define BIAS_DECAY_KEY                                    \
   NNTC_KEY_REAL(layer_norm_config, bias_decay),           \
       .bounds = &nntc_non_negative, .default_value = "0", \

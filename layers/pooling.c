@@ -13,7 +13,7 @@ typedef struct {
 } pooling_config;
 
 static const nntc_key pooling_keys[] = {
-    {NNTC_KEY_CHOICE(pooling_config, pooling), .choices = kinds, .required = true,
+    {NNTC_KEY_CHOICE(pooling_config, pooling), NNTC_CHOICES(kinds), .required = true,
      NNTC_HELP("The reduction over each window.")},
     {NNTC_KEY_PAIR(pooling_config, pool_size), .bounds = &nntc_positive,
      NNTC_HELP("Height,width. Required, except by the global kinds, which ignore it.")},
@@ -60,7 +60,7 @@ typedef struct {
 } upsample_config;
 
 static const nntc_key upsample_keys[] = {
-    {NNTC_KEY_CHOICE(upsample_config, upsample), .choices = interpolations, .required = true,
+    {NNTC_KEY_CHOICE(upsample_config, upsample), NNTC_CHOICES(interpolations), .required = true,
      NNTC_HELP("bilinear aligns the centres of the pixels, not the corners.")},
     {NNTC_KEY_PAIR(upsample_config, kernel_size), .bounds = &nntc_positive, .required = true,
      NNTC_HELP("The factors for height and width.")},

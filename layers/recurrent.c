@@ -20,11 +20,11 @@ typedef struct {
 /* clang-format off */
 #define CELL_KEYS \
     {KEY(INT, unit), .bounds = &nntc_positive, .required = true, NNTC_HELP("Width of the state.")}, \
-    {KEY(CHOICE, hidden_state_activation), .choices = nntc_activation_names, .default_value = "tanh", \
+    {KEY(CHOICE, hidden_state_activation), NNTC_CHOICES(nntc_activation_names), .default_value = "tanh", \
      NNTC_HELP("For the new state. Any but softmax.")}, \
     {KEY(BOOL, integrate_bias), .default_value = "false", NNTC_HELP("One bias in place of two.")}
 #define GATE_KEY \
-    {KEY(CHOICE, recurrent_activation), .choices = nntc_activation_names, .default_value = "sigmoid", \
+    {KEY(CHOICE, recurrent_activation), NNTC_CHOICES(nntc_activation_names), .default_value = "sigmoid", \
      NNTC_HELP("For the gates. Any but softmax.")}
 #define RESET_KEY \
     {KEY(BOOL, reset_after), .default_value = "true", \

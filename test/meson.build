@@ -45,6 +45,7 @@ if x86_kernels
 elif arm_kernels
   test_arguments += '-DNNTC_ARM_KERNELS'
 endif
+test_arguments += meson.is_cross_build() ? ['-DNNTC_CROSS_BUILD'] : []
 
 # Tests reach inside the library, so they link the static one.
 test_dep = declare_dependency(

@@ -3,7 +3,7 @@
 #include <string.h>
 
 const nntc_key nntc_data_keys[] = {
-    {NNTC_KEY_CHOICE(nntc_data_config, type), .choices = nntc_data_kind_names, .required = true,
+    {NNTC_KEY_CHOICE(nntc_data_config, type), NNTC_CHOICES(nntc_data_kind_names), .required = true,
      NNTC_HELP("The [format](data.md) of the samples.")},
     {NNTC_KEY_TEXT(nntc_data_config, path), .alias = "dir_path",
      NNTC_HELP("The file or folder. For npy and idx, that of the inputs; a list if the model has several.")},

@@ -31,7 +31,7 @@ const nntc_key nntc_data_option_keys[] = {
     {NNTC_KEY_TEXTS(nntc_data_options, classes),
      NNTC_HELP(
          "The [names of the outputs](data.md#classes), in order. Default: those of the weights or of [train_set].")},
-    {NNTC_KEY_CHOICE(nntc_data_options, resize), .choices = nntc_resize_names,
+    {NNTC_KEY_CHOICE(nntc_data_options, resize), NNTC_CHOICES(nntc_resize_names),
      NNTC_HELP("For dir. crop keeps the proportions and takes the middle. Default: as in training, or else crop.")},
     {NNTC_KEY_REALS(nntc_data_options, mean), .bounds = &nntc_zero_to_one,
      NNTC_HELP(
@@ -55,10 +55,11 @@ const nntc_key nntc_data_option_keys[] = {
                "1 over the training rows. Default: false.")},
     {NNTC_KEY_INT(nntc_data_options, header_row), .bounds = &nntc_non_negative,
      NNTC_HELP("For csv: the line of the header, or 0 for none. Default: found from the file.")},
-    {NNTC_KEY_CHOICE(nntc_data_options, separator), .choices = separators, NNTC_HELP("For csv: the field delimiter.")},
-    {NNTC_KEY_CHOICE(nntc_data_options, decimal_mark), .choices = decimal_marks,
+    {NNTC_KEY_CHOICE(nntc_data_options, separator), NNTC_CHOICES(separators),
+     NNTC_HELP("For csv: the field delimiter.")},
+    {NNTC_KEY_CHOICE(nntc_data_options, decimal_mark), NNTC_CHOICES(decimal_marks),
      NNTC_HELP("For csv: the decimal separator.")},
-    {NNTC_KEY_CHOICE(nntc_data_options, date_order), .choices = nntc_date_order_names,
+    {NNTC_KEY_CHOICE(nntc_data_options, date_order), NNTC_CHOICES(nntc_date_order_names),
      NNTC_HELP("For csv: how to read dates such as 01/02/03. Default: what the column's values allow.")},
     {NNTC_KEY_INT(nntc_data_options, window), .bounds = &row_bounds,
      NNTC_HELP("For csv: each sample is a [window](data.md#windows) of this many consecutive rows.")},
@@ -66,7 +67,7 @@ const nntc_key nntc_data_option_keys[] = {
      NNTC_HELP("For csv: the rows from the start of one window to that of the next. Default: 1.")},
     {NNTC_KEY_TEXTS(nntc_data_options, recording_column),
      NNTC_HELP("For csv: one or more columns that name a row's recording. No window crosses a change in them.")},
-    {NNTC_KEY_CHOICE(nntc_data_options, window_label), .choices = nntc_window_label_names,
+    {NNTC_KEY_CHOICE(nntc_data_options, window_label), NNTC_CHOICES(nntc_window_label_names),
      NNTC_HELP("For csv: a window's label is that of its last row, the most common, or the mean. Default: as in "
                "training, or else last.")},
     {NNTC_KEY_INT(nntc_data_options, horizon), .bounds = &(const nntc_bounds){0, NNTC_MAX_WINDOW, "from 0 to 16777216"},

@@ -43,9 +43,8 @@ static nntc_status parse_moment_dtype(const nntc_key *key, char *text, nntc_regi
 
 static const char *const moment_dtypes[] = {"fp32", "bf16", "qint8", NULL};
 
-#define MOMENT_KEY                                                \
-  NNTC_KEY(nntc_adam_settings, moment_dtype, parse_moment_dtype), \
-      .choices = moment_dtypes,                                   \
+#define MOMENT_KEY                                                                             \
+  NNTC_KEY(nntc_adam_settings, moment_dtype, parse_moment_dtype), NNTC_CHOICES(moment_dtypes), \
       NNTC_HELP("How the moments are kept. qint8 takes a byte each, in blocks of 128 that share a scale.")
 
 #define SPARSE_KEY                                                                                             \

@@ -23,7 +23,7 @@ typedef struct {
 
 typedef struct {
   const char *name;
-  const char *help;
+  nntc_help help;
   const nntc_key *keys;
   double default_learning_rate;
   bool ignores_layer_decay;

@@ -123,12 +123,13 @@ static double linear_rate(const nntc_schedule_config *c, int64_t step) {
 
 const nntc_schedule_type *nntc_schedule_type_at(size_t index) {
   static const nntc_schedule_type types[] = {
-      {"constant", "Never changes.", constant_keys, constant_rate, NULL},
-      {"exponential", "Falls a little at every step.", exponential_keys, exponential_rate, NULL, true},
-      {"step", "Changes at given steps, counted from 0.", step_keys, step_rate, check_steps},
-      {"cosine", "Falls along half a cosine wave, then starts again.", annealing_keys, cosine_rate, check_annealing,
+      {"constant", NNTC_HELP("Never changes."), constant_keys, constant_rate, NULL},
+      {"exponential", NNTC_HELP("Falls a little at every step."), exponential_keys, exponential_rate, NULL, true},
+      {"step", NNTC_HELP("Changes at given steps, counted from 0."), step_keys, step_rate, check_steps},
+      {"cosine", NNTC_HELP("Falls along half a cosine wave, then starts again."), annealing_keys, cosine_rate,
+       check_annealing, true},
+      {"linear", NNTC_HELP("Falls in a straight line, then stays."), annealing_keys, linear_rate, check_annealing,
        true},
-      {"linear", "Falls in a straight line, then stays.", annealing_keys, linear_rate, check_annealing, true},
   };
   return index < NNTC_COUNT(types) ? &types[index] : NULL;
 }

@@ -17,7 +17,7 @@ typedef struct {
 
 typedef struct {
   const char *name;
-  const char *help;
+  nntc_help help;
   const nntc_key *keys;
   double (*rate)(const nntc_schedule_config *config, int64_t step);
   nntc_status (*check)(const nntc_schedule_config *config); /* Checks the keys against each other; may be null. */

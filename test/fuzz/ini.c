@@ -69,7 +69,7 @@ static const char *random_value(fuzz_draft *draft, const nntc_key *key, char roo
   static const char *const dtypes[] = {"fp16",         "bf16", "qint8", "qint16:tensor",
                                        "uint4:group3", "bcq3", "q4_0",  "q6_k"};
   size_t choices = 0;
-  while (key->choices && key->choices[choices]) choices++;
+  while (key->has_choices && key->choices[choices]) choices++;
   if (choices) return key->choices[fuzz_random(draft, choices)];
   if (key->parse == nntc_parse_bool_key) return fuzz_random(draft, 2) ? "true" : "false";
   if (strstr(key->name, "dtype")) return FUZZ_RANDOM_ITEM(draft, dtypes);

@@ -135,7 +135,7 @@ double nntc_custom_number(nntc_builder *b, const char *key) {
 nntc_value nntc_custom_weight(nntc_builder *b, const char *name, nntc_shape shape, const char *initializer) {
   nntc_parameter_spec spec = {name, shape, shape.rank > 1 ? NNTC_ROLE_MATRIX : NNTC_ROLE_VECTOR,
                               .nntrainer = {.shape = NNTC_SHAPE(1, 1, 1, 1), .type = NNTC_NNTRAINER_FP32}};
-  const nntc_key key = {name, .parse = nntc_parse_choice_key, .choices = nntc_initializer_names};
+  const nntc_key key = {name, .parse = nntc_parse_choice_key, NNTC_CHOICES(nntc_initializer_names)};
   if (!parse_value(b, &key, initializer, &spec.initializer)) return 0;
   memcpy(spec.nntrainer.shape.dims + 4 - shape.rank, shape.dims, (size_t)shape.rank * sizeof *shape.dims);
   const nntc_value weight = nntc_weight(b, spec);
@@ -145,7 +145,8 @@ nntc_value nntc_custom_weight(nntc_builder *b, const char *name, nntc_shape shap
 static nntc_status configure(nntc_builder *inner, const char *name, const char *type, const char *keys,
                              int *activation) {
   static const nntc_key activation_keys[] = {
-      {"activation", .parse = nntc_parse_choice_key, .choices = nntc_activation_names, .default_value = "none"}, {0}};
+      {"activation", .parse = nntc_parse_choice_key, NNTC_CHOICES(nntc_activation_names), .default_value = "none"},
+      {0}};
   nntc_region *region = inner->parameters->table->region; /* Weight specs may point into the config. */
   if (inner->parameters->table->is_complete) region = inner->graph->persistent_region;
   if (++inner->depth > MAX_NESTING) return NNTC_FAIL(NNTC_BAD_MODEL, "layers nest deeper than %d", MAX_NESTING);

@@ -73,7 +73,7 @@ const nntc_key nntc_common_keys[] = {
      NNTC_HELP("C:H:W, where leading ones may be left out, and any may be the word `length`, which "
                "[varies](models.md#varying-lengths). Without input_layers it makes the layer a model input; "
                "with them it is checked. The first layer may [leave it out](data.md#the-inputs-shape).")},
-    {NNTC_KEY_CHOICE(nntc_common_config, activation), .choices = nntc_activation_names, .default_value = "none",
+    {NNTC_KEY_CHOICE(nntc_common_config, activation), NNTC_CHOICES(nntc_activation_names), .default_value = "none",
      NNTC_HELP("Applied to the output. softmax works along the width.")},
     {NNTC_KEY_BOOL(nntc_common_config, flatten), .default_value = "false",
      NNTC_HELP("Flattens the output to 1:1:C*H*W.")},

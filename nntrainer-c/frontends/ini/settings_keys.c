@@ -97,7 +97,7 @@ const nntc_key nntc_model_keys[] = {
      NNTC_HELP("The number of samples per optimizer step.")},
     {NNTC_KEY_INT(nntc_model_config, max_length), .bounds = &nntc_positive,
      NNTC_HELP("The longest sequence, where an input_shape has the word `length`. Memory is planned for it.")},
-    {NNTC_KEY_CHOICE(nntc_model_config, loss), .choices = losses, .default_value = "none",
+    {NNTC_KEY_CHOICE(nntc_model_config, loss), NNTC_CHOICES(losses), .default_value = "none",
      NNTC_HELP(
          "Appended to each output that is not a loss layer. cross is fused with the output's softmax or sigmoid. "
          "An output with no activation is logits, with class indices as labels, as in PyTorch's CrossEntropyLoss.")},
@@ -122,11 +122,12 @@ const nntc_key nntc_model_keys[] = {
      NNTC_HELP("An upper limit on the pool, which is [met](memory.md) by the cheapest measures, or else refused.")},
     {NNTC_KEY_TEXT(nntc_model_config, swap_dir),
      NNTC_HELP("Lets the budget be met by swapping to a temporary file in this folder.")},
-    {NNTC_KEY_CHOICE(nntc_model_config, compute_dtype), .choices = compute_dtypes, .default_value = "auto",
+    {NNTC_KEY_CHOICE(nntc_model_config, compute_dtype), NNTC_CHOICES(compute_dtypes), .default_value = "auto",
      NNTC_HELP(
          "What the operands of [products](training.md#bf16) are rounded to; sums and weights stay fp32. auto is fp32, "
          "but [int16](training.md#int16) for training over a large quantized base on x86-64.")},
-    {NNTC_KEY(nntc_model_config, saved_dtype, parse_saved_dtype_key), .choices = saved_dtypes, .default_value = "fp32",
+    {NNTC_KEY(nntc_model_config, saved_dtype, parse_saved_dtype_key), NNTC_CHOICES(saved_dtypes),
+     .default_value = "fp32",
      NNTC_HELP(
          "The dtype of activations that are saved for the backward pass. qint8 has a scale for every 32 values.")},
     {NNTC_KEY_BOOL(nntc_model_config, memory_optimization), .default_value = "true",
@@ -155,12 +156,12 @@ const nntc_key nntc_model_keys[] = {
                "initial ones.")},
     {NNTC_KEY_INT(nntc_model_config, patience), .bounds = &nntc_positive,
      NNTC_HELP("Early stopping: the number of epochs without improvement after which training stops.")},
-    {NNTC_KEY(nntc_model_config, metrics, parse_metrics_key), .choices = nntc_metric_names,
+    {NNTC_KEY(nntc_model_config, metrics, parse_metrics_key), NNTC_CHOICES(nntc_metric_names),
      NNTC_HELP("A list of the [metrics](training.md#metrics) to measure besides the loss and the accuracy. Default: "
                "those that suit the task.")},
     {.name = "monitor",
      .parse = parse_monitor_key,
-     .choices = nntc_metric_names,
+     NNTC_CHOICES(nntc_metric_names),
      NNTC_HELP("The metric that decides the best epoch for keep_best, patience and save_best_path.")},
     {NNTC_KEY_REAL(nntc_model_config, hold_out), .bounds = &nntc_below_one,
      NNTC_HELP("The fraction of [train_set] to use for validation. Default: 0.2 under keep_best or patience.")},
@@ -188,9 +189,9 @@ const nntc_key nntc_model_keys[] = {
      .parse = parse_tensor_type_key,
      NNTC_HELP(
          "Such as QINT8-FP32. The first part is the weight_dtype of layers that get no other. Activations stay fp32.")},
-    {NNTC_KEY_CHOICE(nntc_model_config, activation_dtype), .choices = nntc_code_type_names,
+    {NNTC_KEY_CHOICE(nntc_model_config, activation_dtype), NNTC_CHOICES(nntc_code_type_names),
      NNTC_HELP("Inference runs in these integers, and training simulates them. Default: as the weight file says.")},
-    {NNTC_KEY_CHOICE(nntc_model_config, integer_layers), .choices = layer_choices, .default_value = "all",
+    {NNTC_KEY_CHOICE(nntc_model_config, integer_layers), NNTC_CHOICES(layer_choices), .default_value = "all",
      NNTC_HELP("With frozen, only a frozen backbone is quantized, and it runs on integer kernels in training too.")},
     {NNTC_KEY_BOOL(nntc_model_config, float_islands), .default_value = "false",
      NNTC_HELP("Lets ops that have no integer kernel run in floats.")},
@@ -204,7 +205,7 @@ const nntc_key nntc_model_keys[] = {
     {NNTC_KEY_TEXTS(nntc_model_config, label_layers), NNTC_HELP("The order of the labels. It must list them all.")},
     {NNTC_KEY_REAL(nntc_model_config, loss_scale), .bounds = &nntc_positive, .default_value = "1",
      NNTC_HELP("Has no effect: gradients are computed in fp32, which needs no scaling.")},
-    {NNTC_KEY(nntc_model_config, tensor_format, parse_tensor_format_key), .choices = tensor_formats,
+    {NNTC_KEY(nntc_model_config, tensor_format, parse_tensor_format_key), NNTC_CHOICES(tensor_formats),
      .default_value = "NCHW", NNTC_HELP("The order of the axes in shapes and samples. NHWC is refused.")},
     {NNTC_KEY_TEXT(nntc_model_config, tensor_type), NNTC_HELP("Has no effect, as in NNTrainer.")},
     {NNTC_KEY_BOOL(nntc_model_config, fsu), .alias = "memory_swap", .default_value = "false",
