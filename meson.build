@@ -162,15 +162,19 @@ endforeach
 # On x86-64 a frame pointer shortens both the instructions that reach the stack and the unwind tables.
 smallest = optimized ? cc.get_supported_arguments('-Oz') : []
 smallest += optimized and x86_kernels ? ['-fno-omit-frame-pointer'] : []
+
+# Each of these was measured to shrink GCC 12's code and unwind tables, which its own estimates of size leave out.
 if optimized and cc.get_id() == 'gcc'
-  # These passes lengthen the lives of values, which then take saved registers and their entries in the unwind tables.
+  # These passes lengthen the lives of values, which then take saved registers.
   smallest += ['-fno-move-loop-invariants', '-fno-tree-coalesce-vars', '-fno-tree-dominator-opts']
+  # A function that is inlined into its only caller needs no frame and no unwind entry.
+  smallest += ['--param=uninlined-function-insns=8', '--param=large-stack-frame=4096', '--param=large-function-growth=1000']
+  smallest += ['--param=max-crossjump-edges=1000', '-fno-semantic-interposition']
   if arm64_kernels
-    smallest += ['-fno-forward-propagate', '-fno-ira-hoist-pressure', '-fno-schedule-insns2', '-frename-registers']
+    smallest += ['-fno-forward-propagate', '-fno-ira-hoist-pressure', '-fno-tree-tail-merge', '-frename-registers']
+    # These keep the prologue in one piece and the epilogue last, which takes the fewest unwind instructions.
+    smallest += ['-fno-schedule-insns2', '-fno-guess-branch-probability', '-freorder-blocks-algorithm=stc']
   endif
-  # The inliner does not count a function's unwind entry, and keeps even frames of a few hundred bytes apart.
-  smallest += ['--param=uninlined-function-insns=8', '--param=large-stack-frame=4096']
-  smallest += ['--param=max-crossjump-edges=1000', '--param=large-function-growth=1000', '-fno-semantic-interposition']
 endif
 
 library_settings = {

@@ -6,6 +6,10 @@ void nntc_scale_floats(float *y, const float *x, int64_t count, float factor) {
   for (int64_t i = 0; i < count; i++) y[i] = x[i] * factor;
 }
 
+void nntc_divide_floats(float *x, int64_t count, float divisor) {
+  for (int64_t i = 0; i < count; i++) x[i] /= divisor;
+}
+
 void nntc_shift_floats(float *x, int64_t count, float shift) {
   for (int64_t i = 0; i < count; i++) x[i] += shift;
 }

@@ -6,6 +6,7 @@
 #include <stdint.h>
 
 void nntc_scale_floats(float *y, const float *x, int64_t count, float factor);
+void nntc_divide_floats(float *x, int64_t count, float divisor);
 void nntc_shift_floats(float *x, int64_t count, float shift);
 
 /* y = alpha * x + beta * y */

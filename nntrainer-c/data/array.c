@@ -12,6 +12,7 @@
 #include "nntrainer-c/formats/io.h"
 #include "nntrainer-c/formats/npz.h"
 #include "nntrainer-c/formats/stream.h"
+#include "tensor/float_loops.h"
 #include "tensor/tensor.h"
 
 static nntc_status describe(nntc_array *array, const unsigned char *start, size_t start_bytes,
@@ -212,6 +213,6 @@ nntc_status nntc_array_read(const nntc_array *array, int64_t first_sample, int64
 nntc_status nntc_array_read_pixels(const nntc_array *array, int64_t first_sample, int64_t samples, float *values) {
   NNTC_TRY(nntc_array_read(array, first_sample, samples, values));
   if (array->format != NNTC_ARRAY_IDX || !array->holds_bytes) return NNTC_OK;
-  for (int64_t i = 0, count = samples * array->sample_elements; i < count; i++) values[i] /= UINT8_MAX;
+  nntc_divide_floats(values, samples * array->sample_elements, UINT8_MAX);
   return NNTC_OK;
 }

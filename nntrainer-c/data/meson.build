@@ -47,7 +47,7 @@ if with_datasets
     'tables/records.c',
     'tables/samples.c',
   )
-  vectorized_sources += files('array.c')
+  hot_sources += files('array.c')
 else
   library_sources += files('unavailable.c')
 endif
