@@ -141,7 +141,7 @@ const nntc_key kKeys[] = {
     {NNTC_KEY_PAIR(Config, stride), .bounds = &nntc_positive},
     {NNTC_KEY_REAL(Config, rate), .bounds = &nntc_below_one},
     {NNTC_KEY_BOOL(Config, trainable)},
-    {NNTC_KEY_CHOICE(Config, padding), NNTC_CHOICES(kPaddings)},
+    {NNTC_KEY_CHOICE(Config, padding), .choices = kPaddings},
     {NNTC_KEY_TEXT(Config, path)},
     {NNTC_KEY_INTS(Config, steps)},
     {NNTC_KEY_REALS(Config, rates)},
