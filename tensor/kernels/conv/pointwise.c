@@ -17,7 +17,13 @@ static nntc_gemm as_plain_gemm(const nntc_conv *conv) {
     case NNTC_CONV_INPUT_GRADIENT:
       return (nntc_gemm){pixels, in, out, .a = {conv->dy, out, 1}, .b = {conv->filter, in, 1}, .c = conv->result};
     case NNTC_CONV_FILTER_GRADIENT:
-      return (nntc_gemm){out, in, pixels, .a = {conv->dy, 1, out}, .b = {conv->x, in, 1}, .c = conv->result};
+      return (nntc_gemm){out,
+                         in,
+                         pixels,
+                         .a = {conv->dy, 1, out},
+                         .b = {conv->x, in, 1},
+                         .c = conv->result,
+                         .is_weight_gradient = true};
     default: return (nntc_gemm){pixels, out, in, .a = {conv->x, in, 1}, .b = {conv->filter, 1, in}, .c = conv->result};
   }
 }
