@@ -35,6 +35,10 @@ INLINE void prefetch_strip(const float *x, int64_t ahead, int vectors) {
   UNROLL for (int i = 0; i < vectors * LANES; i += NNTC_FLOATS_PER_LINE) prefetch(x, ahead + i);
 }
 
+INLINE void prefetch_strip_for_writing(const float *y, int64_t ahead, int vectors) {
+  UNROLL for (int i = 0; i < vectors * LANES; i += NNTC_FLOATS_PER_LINE) prefetch_for_writing(y, ahead + i);
+}
+
 /* The strips of a band share out the prefetching of the next one, in the order of its memory. */
 INLINE int64_t next_band_at(int64_t columns, int64_t column) { return BAND_ROWS * (columns + column); }
 
@@ -116,7 +120,7 @@ INLINE void normalize_strip(const nntc_normalization *by, const bounds *limits, 
   for (int64_t row = 0, at = column; row < rows; row++, at += by->columns) {
     const int64_t ahead = next_short_band_at(by->columns, column) + row * vectors * LANES;
     prefetch_strip(x, ahead, vectors);
-    prefetch_strip(y, ahead, vectors);
+    prefetch_strip_for_writing(y, ahead, vectors);
     UNROLL for (int64_t v = 0; v < vectors; v++) {
       vstore_n(y + at + v * LANES, bounded(limits, apply_terms(&terms[v], vload_n(x + at + v * LANES, left))), left);
     }
@@ -201,7 +205,7 @@ INLINE void strip_gradient(const nntc_normalization_gradient *of, const bounds *
     const int64_t ahead = next_short_band_at(of->by.columns, column) + row * vectors * LANES;
     prefetch_strip(x, ahead, vectors);
     prefetch_strip(dy, ahead, vectors);
-    prefetch_strip(dx, ahead, vectors);
+    prefetch_strip_for_writing(dx, ahead, vectors);
     UNROLL for (int64_t v = 0; v < vectors; v++) {
       const vfloat value = vload_n(x + at + v * LANES, left), g = vload_n(dy + at + v * LANES, left);
       vstore_n(dx + at + v * LANES, input_gradient(&terms[v], limits, value, g), left);
