@@ -23,10 +23,12 @@ build_armv7() {
 # picks_on_armv7 CPU EXPECTED
 picks_on_armv7() { diff <(echo "$2 flushed") <(on_armv7 "$1" build-armv7/test/arm/chosen_tables); }
 
+# It compares the logits, since a final softmax runs in floats, and Armv7's NEON has no fused multiply-add.
 integers_match_on_armv7() {
   local case=test/api/pytorch/residual
-  local predict=(predict $case/model.ini --load "$work/integer.safetensors" --input $case/image.npy --output)
-  "$checkout/build/nntc" quantize $case/model.ini --load $case/start.safetensors --save "$work/integer.safetensors" \
+  local model=("$case/model.ini" --set classifier.activation=none --set Model.loss=mse)
+  local predict=(predict "${model[@]}" --load "$work/integer.safetensors" --input $case/image.npy --output)
+  "$checkout/build/nntc" quantize "${model[@]}" --load $case/start.safetensors --save "$work/integer.safetensors" \
     --dtype qint8 --activations qint8 --no-eval
   "$checkout/build/nntc" "${predict[@]}" "$work/host.npy"
   on_armv7 cortex-a9 build-armv7/nntc "${predict[@]}" "$work/arm.npy"
