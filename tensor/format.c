@@ -62,9 +62,18 @@ nntc_status nntc_tensor_in_format(const nntc_format *format, nntc_shape shape, n
   return nntc_tensor_check_size(tensor);
 }
 
+/* Each context has its own copy of a registered dtype. As in files, the name stands for its encoding. */
+static bool is_same_dtype(const nntc_dtype *a, const nntc_dtype *b) {
+  if (a == b || !a || !b) return a == b;
+  return nntc_same_name(a->name, b->name) && a->block_elements == b->block_elements &&
+         a->block_bytes == b->block_bytes && a->scales_per_group == b->scales_per_group && a->min_code == b->min_code &&
+         a->max_code == b->max_code;
+}
+
 bool nntc_same_format(const nntc_tensor *a, const nntc_tensor *b) {
-  return a->dtype == b->dtype && nntc_shape_equal(&a->shape, &b->shape) && a->scheme.axis == b->scheme.axis &&
-         a->scheme.group_size == b->scheme.group_size && (a->layout == b->layout || !nntc_layout_matters(&a->shape));
+  return is_same_dtype(a->dtype, b->dtype) && nntc_shape_equal(&a->shape, &b->shape) &&
+         a->scheme.axis == b->scheme.axis && a->scheme.group_size == b->scheme.group_size &&
+         (a->layout == b->layout || !nntc_layout_matters(&a->shape));
 }
 
 nntc_format_text nntc_format_of(const nntc_tensor *tensor) {

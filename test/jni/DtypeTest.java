@@ -126,6 +126,20 @@ class DtypeTest extends Checks {
     }
   }
 
+  static void testModelsShareABaseWithoutEncodingItAgain() {
+    Bytes dtype = new Bytes("affine");
+    try (Model sharer = over(dtype, "bytes"); Model reference = over(new Bytes("affine"), "bytes")) {
+      try (Model trainer = over(new Bytes("affine"), "bytes")) {
+        step(trainer);
+        dtype.onEncode = DtypeTest::throwBug;
+        sharer.shareWeights(trainer);
+      }
+      step(reference);
+      equal(weight(sharer, "base.weight"), weight(reference, "base.weight"));
+      near(new float[] {(float) step(sharer)}, step(reference));
+    }
+  }
+
   static void testAQuantizerServesTensorsPoolsAndFilesThatOutlastTheModel() {
     Model model = new Model();
     fails(Status.BAD_CALL, "register it first", () -> model.addDtype(new Bytes("steps")));
