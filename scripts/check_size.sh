@@ -6,7 +6,7 @@ if [[ $1 == --minimal ]]; then
   shift
   limit=$((900 * 1024)) strip=aarch64-linux-gnu-strip
 elif LC_ALL=C readelf -h "$1" | grep AArch64 >/dev/null; then
-  limit=$((1792 * 1024)) strip=aarch64-linux-gnu-strip
+  limit=$((1500 * 1024)) strip=aarch64-linux-gnu-strip
 else
   limit=$((2048 * 1024)) strip=strip
 fi
