@@ -104,7 +104,7 @@ nntc_status nntc_model_set(nntc_model *model, const char *section, const char *k
   NNTC_REQUIRE_GIVEN(model);
   NNTC_REQUIRE_GIVEN(key);
   NNTC_ENTER(model);
-  if (!section) section = nntc_section_for_key(&model->document, key);
+  if (!section) nntc_locate_key(&model->document, &section, &key);
   const bool sets_patterns =
       nntc_same_name(section, NNTC_MODEL_SECTION) && (nntc_same_name(key, "train") || nntc_same_name(key, "freeze"));
   if (nntc_compiled(model) && sets_patterns) {

@@ -18,11 +18,17 @@ bool nntc_is_hyperparameter(const char *section, const char *key) {
          nntc_same_name(key, "min_learning_rate");
 }
 
-const char *nntc_section_for_key(const nntc_document *document, const char *key) {
-  if (!nntc_is_hyperparameter(NNTC_SCHEDULE_SECTION, key)) return NNTC_MODEL_SECTION;
+void nntc_locate_key(const nntc_document *document, const char **section, const char **key) {
+  *section = NNTC_MODEL_SECTION;
+  if (!nntc_is_hyperparameter(NNTC_SCHEDULE_SECTION, *key)) return;
+  *section = NNTC_SCHEDULE_SECTION;
+  if (!nntc_same_name(*key, "learning_rate")) return;
   const nntc_section *schedule = nntc_document_find(document, NNTC_SCHEDULE_SECTION);
-  const bool is_scheduled = schedule && (nntc_section_find(schedule, key) || !nntc_same_name(key, "learning_rate"));
-  return is_scheduled ? NNTC_SCHEDULE_SECTION : NNTC_OPTIMIZER_SECTION;
+  if (schedule && nntc_section_find(schedule, "max_learning_rate")) {
+    *key = "max_learning_rate";
+  } else if (!schedule || !nntc_section_find(schedule, *key)) {
+    *section = NNTC_OPTIMIZER_SECTION;
+  }
 }
 
 /* Other held-out samples would be ones that the weights have been trained on, so they change only before any step. */

@@ -10,7 +10,8 @@ bool nntc_is_hyperparameter(const char *section, const char *key);
 nntc_status nntc_trainer_set_hyperparameter(nntc_trainer *trainer, nntc_document *document, const char *section,
                                             const char *key, const char *value);
 
-/* The section for a key that is given without one: for a rate, the one that holds it, and otherwise [Model]. */
-const char *nntc_section_for_key(const nntc_document *document, const char *key);
+/* Gives the section for a key that has none: for a rate, the one that holds it, and otherwise [Model]. Where the
+ * schedule has a max_learning_rate, the key learning_rate becomes that. */
+void nntc_locate_key(const nntc_document *document, const char **section, const char **key);
 
 #endif

@@ -38,7 +38,7 @@ TEST(LearningRate, ChangesFromTheProgressCallbackWhateverTheSchedule) {
     Model model = WithOneSample(c.words), unnamed = WithOneSample(c.words);
     ASSERT_OK(model.Train(
         [&](const nntc_progress &) { return nntc_model_set(model, c.section, c.key, c.value) == NNTC_OK; }));
-    ASSERT_OK(nntc_model_set(unnamed, nullptr, c.key, c.value));
+    ASSERT_OK(nntc_model_set(unnamed, nullptr, "learning_rate", c.value));
     EXPECT_STREQ(nntc_model_get(unnamed, c.section, c.key), c.value);
     EXPECT_FLOAT_EQ(TheWeight(model), 0.5f * c.factors) << c.words;
     EXPECT_STREQ(nntc_model_get(model, c.section, c.key), c.value);

@@ -30,7 +30,8 @@ NNTC_API nntc_status nntc_model_read_ini(nntc_model *model, const char *path);
 NNTC_API nntc_status nntc_model_write_ini(const nntc_model *model, const char *path);
 
 /* Sets one key as a line of the INI file would, replacing an earlier value; a null value removes the key.
- * A null section stands for [Model], or for a learning rate, whichever section holds the rate.
+ * A null section stands for [Model], or for a learning rate, whichever section holds the rate; learning_rate then also
+ * stands for a schedule's max_learning_rate.
  * A new section goes last, so these calls alone can describe a whole model. Compiling checks keys and values.
  * A compiled model checks them at once, and a value that is refused leaves the earlier one in force. It takes only
  * these:

@@ -275,7 +275,6 @@ TEST_F(Misuse, OfAnArgumentIsABadCall) {
   EXPECT_BAD_CALL(nntc_model_read_ini(empty, nullptr));
   EXPECT_BAD_CALL(nntc_model_set(nullptr, "Model", "epochs", "1"));
   EXPECT_BAD_CALL(nntc_model_set(empty, "Model", nullptr, "1"));
-  EXPECT_BAD_CALL(nntc_model_set(empty, "Model", nullptr, "1"));
   EXPECT_BAD_CALL(nntc_model_compile(nullptr, NNTC_TRAINING));
   EXPECT_BAD_CALL(nntc_model_train_batch(model, 0, &array, &array, nullptr));
   EXPECT_BAD_CALL(nntc_model_train_batch(model, 3, &array, &array, nullptr));

@@ -50,7 +50,7 @@ class ModelSource:
             else:
                 sections.setdefault(section, {})[key] = value
         # As an argument, the rate replaces the file's wherever that is. It must not replace one that is set here.
-        if not any("learning_rate" in keys for keys in sections.values()):
+        if not any({"learning_rate", "max_learning_rate"} & set(keys) for keys in sections.values()):
             keywords.setdefault("learning_rate", optimizer.pop("learning_rate", None))
         keywords.setdefault("optimizer", optimizer)
         path = option(context, "model-path", self.path)
