@@ -62,7 +62,7 @@ for cpu_and_tile in cortex-a53:neon cortex-a76:dotprod max:i8mm; do
   test_case "$cpu: picks neon and $tile" picks "$cpu" "neon $tile"
   test_case "$cpu: trains as the host does" trains_as_host "$cpu"
   test_case "$cpu: an integer model gives the host's bits" integers_match_host "$cpu"
-  [[ $cpu == cortex-a53 ]] || kernel_tests "$cpu" '-Convolution.*:Gradient.*' || failed_cases=$((failed_cases + 1))
+  [[ $cpu == cortex-a53 ]] || kernel_tests "$cpu" '-*Convolution.*:Gradient.*' || failed_cases=$((failed_cases + 1))
 done
 NNTC_ISA=neon test_case 'max: obeys NNTC_ISA=neon' picks max 'neon i8mm'
 NNTC_ISA=portable test_case 'max: obeys NNTC_ISA=portable' picks max 'portable neon'
