@@ -45,8 +45,8 @@ if optimized and cc.get_id() == 'gcc'
     # This pass lifts all of a tile's loads to the top of its loop, and then spills sums to hold them.
     arm_kernels ? ['-fno-schedule-insns'] : ['-funswitch-loops', '-fvect-cost-model=dynamic'],
     x86_kernels ? ['-malign-data=abi', '-fno-reorder-blocks-and-partition'] : [],
-    x86_kernels or arm64_kernels ? ['-fno-align-functions', '-fno-align-jumps'] : [],
-    arm64_kernels ? ['-fomit-frame-pointer', '-fno-section-anchors', '-fno-shrink-wrap'] : [],
+    x86_kernels or arm64_kernels ? ['-fno-align-functions', '-fno-align-jumps', '-fno-shrink-wrap'] : [],
+    arm64_kernels ? ['-fomit-frame-pointer', '-fno-section-anchors'] : [],
     arm64_kernels ? ['-fno-thread-jumps', '-Wno-maybe-uninitialized'] : [], # That warning needs the pass.
     language: 'c',
   )
@@ -145,7 +145,7 @@ hot_sources = vectorized_sources + (arm_kernels ? [] : hot_sources)
 hot_library = static_library(
   'hot',
   hot_sources,
-  c_args: optimized and cc.get_id() == 'gcc' ? ['-freorder-blocks-algorithm=simple'] : [], # It copies no blocks.
+  c_args: optimized and cc.get_id() == 'gcc' ? ['-freorder-blocks-algorithm=simple', '--param=max-jump-thread-duplication-stmts=2'] : [], # They copy few blocks.
   include_directories: internal_includes,
   dependencies: library_dependencies,
   gnu_symbol_visibility: 'hidden',
@@ -166,12 +166,12 @@ smallest += optimized and x86_kernels ? ['-fno-omit-frame-pointer'] : []
 # Each of these was measured to shrink GCC 12's code and unwind tables, which its own estimates of size leave out.
 if optimized and cc.get_id() == 'gcc'
   # These passes lengthen the lives of values, which then take saved registers.
-  smallest += ['-fno-move-loop-invariants', '-fno-tree-coalesce-vars', '-fno-tree-dominator-opts']
+  smallest += ['-fno-move-loop-invariants', '-fno-ira-hoist-pressure', '-fno-tree-dominator-opts']
   # A function that is inlined into its only caller needs no frame and no unwind entry.
   smallest += ['--param=uninlined-function-insns=8', '--param=large-stack-frame=4096', '--param=large-function-growth=1000']
   smallest += ['--param=max-crossjump-edges=1000', '-fno-semantic-interposition']
   if arm64_kernels
-    smallest += ['-fno-forward-propagate', '-fno-ira-hoist-pressure', '-fno-tree-tail-merge', '-frename-registers']
+    smallest += ['-fno-forward-propagate', '-fno-tree-coalesce-vars', '-fno-tree-tail-merge', '-frename-registers']
     # These keep the prologue in one piece and the epilogue last, which takes the fewest unwind instructions.
     smallest += ['-fno-schedule-insns2', '-fno-guess-branch-probability', '-freorder-blocks-algorithm=stc']
   endif

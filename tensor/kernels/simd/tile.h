@@ -10,9 +10,9 @@ enum { PANEL_WIDTH = TILE_VECTORS * LANES };
 /* The functions below index the sums only by constants once they are inlined, so the sums stay in registers. */
 typedef vfloat tile_sums[NNTC_TILE_ROWS][TILE_VECTORS];
 
-/* On AArch64 only the multiplying is specialized for each height of tile. The heights share what comes before and
- * after, which tests `rows` as it runs. That halves the code. Elsewhere `rows` is a constant throughout. */
-#if defined(NNTC_ISA_NEON) && defined(__aarch64__)
+/* With tiles 4 vectors wide, only the multiplying is specialized for each height. The heights share what comes before
+ * and after, which tests `rows` as it runs. That nearly halves the code. Elsewhere `rows` is a constant throughout. */
+#if defined(NNTC_ISA_AVX512) || (defined(NNTC_ISA_NEON) && defined(__aarch64__))
 #define HEIGHTS_SHARE_CODE
 #define FOR_ANY_HEIGHT __attribute__((noinline)) static
 #define MOST_ROWS(rows) NNTC_TILE_ROWS
