@@ -43,12 +43,15 @@ elif arm_kernels
   kernel_flags += {'portable': ['-DNNTC_COMPACT_KERNELS'], 'neon': neon_flags}
 endif
 
+# Threading jumps copies the code around the loops. GCC's warning needs that pass.
+no_threading = optimized and cc.get_id() == 'gcc' and x86_kernels ? ['-fno-thread-jumps', '-Wno-maybe-uninitialized'] : []
+
 kernel_libraries = []
 foreach isa, flags : kernel_flags
   kernel_libraries += static_library(
     'kernels-' + isa,
     kernel_source,
-    c_args: flags,
+    c_args: [flags, isa == 'avx2' ? [] : no_threading],
     include_directories: internal_includes,
     gnu_symbol_visibility: 'hidden',
     override_options: arm_kernels and isa == 'portable' ? for_size : for_speed,
