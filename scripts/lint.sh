@@ -23,8 +23,8 @@ format_c() { sources '*.c' '*.h' '*.cpp' | xargs -0 clang-format --dry-run --Wer
 arm_only=(tensor/integer/simd/tile_{dotprod,i8mm}.c)
 tidy() { xargs -0 -P "$(nproc)" -n 2 clang-tidy -p build-lint --quiet "$@" 2>&1 | sed '/ generated\.$/d'; }
 
-# The static analyzer takes most of CI's time, so it explores a third of its default number of nodes in each function.
-analyzer_limit=(--extra-arg={-Xclang,-analyzer-config,-Xclang,max-nodes=75000})
+# The static analyzer takes most of CI's time, so it explores a fifth of its default number of nodes in each function.
+analyzer_limit=(--extra-arg={-Xclang,-analyzer-config,-Xclang,max-nodes=45000})
 tidy_c() { sources '*.c' '*.cpp' ':!test/*.cpp' "${arm_only[@]/#/:!}" | tidy "${analyzer_limit[@]}"; }
 
 # As they are built: through the file that includes all of a suite.

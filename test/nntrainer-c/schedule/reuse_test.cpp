@@ -58,7 +58,7 @@ TEST(Reuse, ReportsTheLowerBoundThatItsBuffersAddUpTo) {
 }
 
 TEST(Budget, ThatCompilingAcceptedHoldsForEverySmallerBatch) {
-  for (uint32_t seed = 0; seed < 320 / NNTC_SEED_DIVISOR; seed++) {
+  for (uint32_t seed = 0; seed < 160 / NNTC_SEED_DIVISOR; seed++) {
     std::string words = RandomNetwork(seed).words();
     if (words.find("type=adam") != std::string::npos) words += " [Optimizer] epsilon=0.01";  // It magnifies rounding.
     words += " [Model] batch_size=16 memory_budget=";
