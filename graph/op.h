@@ -2,6 +2,8 @@
 #ifndef NNTC_GRAPH_OP_H
 #define NNTC_GRAPH_OP_H
 
+#include <assert.h>
+
 #include "graph/integer/rule.h"
 #include "nntc/layer.h"
 #include "tensor/kernels/device.h"
@@ -72,6 +74,7 @@ typedef enum NNTC_ONE_BYTE {
 
 /* A set of inputs or outputs. */
 typedef uint8_t nntc_operands;
+static_assert(NNTC_MAX_INPUTS <= 8, "nntc_operands has a bit for each input");
 #define NNTC_OPERAND(index) (1U << (index))
 #define NNTC_ALL_OPERANDS UINT8_MAX
 #define NNTC_ALL_BUT(index) (NNTC_ALL_OPERANDS ^ NNTC_OPERAND(index))
