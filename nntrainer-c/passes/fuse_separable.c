@@ -11,29 +11,10 @@ enum {
   MAX_PATCH_FLOATS = 64,
 };
 
-typedef struct {
-  const nntc_op *producer, *last_reader;
-  int readers;
-} value_usage;
-
 /* An absent stage is null. */
 typedef struct {
   const nntc_op *ops[NNTC_STAGES];
 } block;
-
-static value_usage *find_usage(nntc_graph *g) {
-  value_usage *usage = NNTC_PER_VALUE(g, value_usage);
-  if (!usage) return NULL;
-  for (size_t i = 0; i < g->results.count; i++) usage[g->results.items[i]].readers++;
-  for (size_t i = 0; i < g->ops.count; i++) {
-    const nntc_op *op = usage[g->ops.items[i].out[0]].producer = &g->ops.items[i];
-    for (int in = 0; in < NNTC_MAX_INPUTS; in++) {
-      usage[op->in[in]].readers++;
-      usage[op->in[in]].last_reader = op;
-    }
-  }
-  return usage;
-}
 
 static bool is_pointwise(const nntc_conv *conv) { return nntc_conv_pointwise.suits(NULL, conv); }
 
@@ -45,28 +26,30 @@ static bool has_small_patches(const nntc_conv *conv) {
 }
 
 /* Returns whether the op is the depthwise convolution of a block. */
-static bool find_block(const value_usage *usage, const nntc_op *op, block *found) {
+static bool find_block(const nntc_value_usage *usage, const nntc_op *op, block *found) {
   nntc_conv_stage before, own, after;
   if (!nntc_read_conv_stage(op, &own) || !nntc_conv_is_depthwise_3x3(&own.conv)) return false;
-  const value_usage input = usage[own.x], output = usage[op->out[0]];
-  if (output.readers != 1 || !output.last_reader || !nntc_read_conv_stage(output.last_reader, &after)) return false;
+  const nntc_value_usage input = usage[own.x], output = usage[op->out[0]];
+  if (output.consumers != 1 || !output.last_consumer || !nntc_read_conv_stage(output.last_consumer, &after))
+    return false;
   const nntc_conv *projection = &after.conv;
   if (after.x != op->out[0] || !is_pointwise(projection) || projection->out_channels > MAX_OUTER_CHANNELS ||
       nntc_window_out_pixels(&projection->window) < MIN_PIXELS) {
     return false;
   }
   const bool is_small = projection->in_channels * projection->out_channels <= MAX_FILTER_FLOATS;
-  const bool expands = input.readers == 1 && input.producer && nntc_read_conv_stage(input.producer, &before) &&
+  const bool expands = input.consumers == 1 && input.producer && nntc_read_conv_stage(input.producer, &before) &&
                        !before.residual && before.conv.in_channels < nntc_min(own.conv.groups, MAX_OUTER_CHANNELS) &&
                        (is_pointwise(&before.conv) || (is_small && has_small_patches(&before.conv)));
-  *found = (block){{expands ? input.producer : NULL, op, output.last_reader}};
+  *found = (block){{expands ? input.producer : NULL, op, output.last_consumer}};
   return expands || is_small;
 }
 
 /* A block takes the place of its projection. The other ops are left without a reader, for nntc_prune to remove. */
 bool nntc_fuse_separable_convs(nntc_graph *g, const nntc_device *device) {
   if (device->separates_convs || device->bf16 || device->blas_choice != NNTC_BLAS_NEVER) return false;
-  value_usage *usage = find_usage(g);
+  nntc_value_usage *usage = nntc_count_consumers(g);
+  for (size_t i = 0; usage && i < g->ops.count; i++) usage[g->ops.items[i].out[0]].producer = &g->ops.items[i];
   block *blocks = NULL; /* By the index of the projection. */
   for (size_t i = 0; usage && i < g->ops.count; i++) {
     block found;

@@ -18,6 +18,20 @@ bool nntc_finish_graph(nntc_graph *g, const nntc_device *device, bool fuses_conv
   return has_fused;
 }
 
+nntc_value_usage *nntc_count_consumers(nntc_graph *g) {
+  nntc_value_usage *usage = NNTC_PER_VALUE(g, nntc_value_usage);
+  if (!usage) return NULL;
+  for (size_t i = 0; i < g->results.count; i++) usage[g->results.items[i]].consumers++;
+  for (size_t i = 0; i < g->ops.count; i++) {
+    const nntc_op *op = &g->ops.items[i];
+    for (int in = 0; in < NNTC_MAX_INPUTS; in++) {
+      usage[op->in[in]].consumers++;
+      usage[op->in[in]].last_consumer = op;
+    }
+  }
+  return usage;
+}
+
 nntc_op_list nntc_take_ops(nntc_graph *g) {
   const nntc_op_list before = g->ops;
   g->ops = (nntc_op_list){0};

@@ -64,6 +64,15 @@ void nntc_hoist_updates(nntc_graph *g);
  * convolution with another, or with the passes of a training batch normalization. */
 bool nntc_finish_graph(nntc_graph *g, const nntc_device *device, bool fuses_convolutions);
 
+typedef struct {
+  nntc_op *producer; /* It starts null, for the pass to set. */
+  const nntc_op *last_consumer;
+  int consumers; /* A result of the graph counts as one. */
+} nntc_value_usage;
+
+/* Returns an entry for each value, or null once the graph has failed. */
+nntc_value_usage *nntc_count_consumers(nntc_graph *g);
+
 /* For a pass that rebuilds the op list: returns the old one, and leaves an empty one with room for a few more. */
 nntc_op_list nntc_take_ops(nntc_graph *g);
 

@@ -5,21 +5,6 @@
 #include "graph/ops/ops.h"
 #include "nntrainer-c/passes/passes.h"
 
-typedef struct {
-  nntc_op *producer;
-  int consumers;
-} value_usage;
-
-static value_usage *count_consumers(nntc_graph *g) {
-  value_usage *usage = NNTC_PER_VALUE(g, value_usage);
-  if (!usage) return NULL;
-  for (size_t i = 0; i < g->results.count; i++) usage[g->results.items[i]].consumers++;
-  for (size_t i = 0; i < g->ops.count; i++) {
-    for (int in = 0; in < NNTC_MAX_INPUTS; in++) usage[g->ops.items[i].in[in]].consumers++;
-  }
-  return usage;
-}
-
 /* Swaps two consecutive elementwise ops. The values keep their order. */
 static void swap_ops(nntc_graph *g, nntc_op *first, nntc_op *second) {
   const nntc_op early = *first, late = *second;
@@ -33,7 +18,7 @@ static void swap_ops(nntc_graph *g, nntc_op *first, nntc_op *second) {
 }
 
 void nntc_relu_before_dropout(nntc_graph *g) {
-  value_usage *usage = count_consumers(g);
+  nntc_value_usage *usage = nntc_count_consumers(g);
   for (size_t i = 0; usage && i < g->ops.count; i++) {
     nntc_op *op = &g->ops.items[i];
     usage[op->out[0]].producer = op;
@@ -48,7 +33,7 @@ void nntc_relu_before_dropout(nntc_graph *g) {
 
 /* `absorb` returns whether the producer has taken over the work of its only reader. */
 static void fuse_pairs(nntc_graph *g, bool (*absorb)(nntc_graph *g, nntc_op *producer, const nntc_op *reader)) {
-  value_usage *usage = count_consumers(g);
+  nntc_value_usage *usage = nntc_count_consumers(g);
   if (!usage) return;
   size_t kept = 0;
   for (size_t i = 0; i < g->ops.count; i++) {
@@ -80,7 +65,7 @@ void nntc_fuse(nntc_graph *g) { fuse_pairs(g, absorb_relu); }
 void nntc_fuse_bounded_relus(nntc_graph *g) { fuse_pairs(g, absorb_bounded_relu); }
 
 /* The convolution stays where it is, so the reader's other inputs must be ready by then. */
-static bool can_move_up(const nntc_graph *g, const value_usage *usage, const nntc_op *reader, int input) {
+static bool can_move_up(const nntc_graph *g, const nntc_value_usage *usage, const nntc_op *reader, int input) {
   const nntc_op *producer = usage[reader->in[input]].producer;
   if (!producer || usage[reader->in[input]].consumers != 1) return false;
   const bool adds = nntc_integer_rule_of(reader).kernel == NNTC_INTEGER_ADD;
@@ -94,7 +79,7 @@ static bool can_move_up(const nntc_graph *g, const value_usage *usage, const nnt
 }
 
 void nntc_fuse_epilogues(nntc_graph *g) {
-  value_usage *usage = count_consumers(g);
+  nntc_value_usage *usage = nntc_count_consumers(g);
   if (!usage) return;
   size_t kept = 0;
   for (size_t i = 0; i < g->ops.count; i++) {
@@ -116,7 +101,7 @@ void nntc_fuse_epilogues(nntc_graph *g) {
 }
 
 void nntc_fuse_prologues(nntc_graph *g, const nntc_device *device) {
-  value_usage *usage = count_consumers(g);
+  nntc_value_usage *usage = nntc_count_consumers(g);
   if (!usage) return;
   for (size_t i = 0; i < g->ops.count; i++) {
     nntc_op *op = &g->ops.items[i];
@@ -126,7 +111,7 @@ void nntc_fuse_prologues(nntc_graph *g, const nntc_device *device) {
   bool has_fused = false;
   for (size_t i = 0; i < g->ops.count; i++) {
     nntc_op *op = &g->ops.items[i];
-    const value_usage input = usage[op->in[0]];
+    const nntc_value_usage input = usage[op->in[0]];
     const bool is_gradient = g->values.items[op->out[0]].kind == NNTC_VALUE_GRADIENT;
     if (!input.producer || (input.consumers && !is_gradient) || !nntc_conv_can_normalize_input(op, device)) continue;
     nntc_conv_normalize_input(g, op, input.producer);
@@ -141,13 +126,13 @@ static bool downsamples(const nntc_pooling *pooling) {
 
 /* The old normalization is left without a consumer, for nntc_prune to remove. */
 void nntc_pool_before_normalizing(nntc_graph *g) {
-  value_usage *usage = count_consumers(g);
+  nntc_value_usage *usage = nntc_count_consumers(g);
   if (!usage) return;
   const nntc_op_list before = g->ops;
   g->ops = (nntc_op_list){0};
   for (size_t i = 0; i < before.count && g->status == NNTC_OK; i++) {
     const nntc_op *op = usage[before.items[i].out[0]].producer = &before.items[i];
-    const value_usage input = usage[op->in[0]];
+    const nntc_value_usage input = usage[op->in[0]];
     if (!downsamples(nntc_max_pooling_of(op)) || input.consumers > 1 || !input.producer ||
         !nntc_op_normalizes_by_batch(input.producer)) {
       nntc_append_op(g, *op);
