@@ -9,6 +9,7 @@
 #include "graph/ops/fused_conv.h"
 #include "graph/ops/ops.h"
 #include "graph/ops/separable_conv.h"
+#include "tensor/float_loops.h"
 #include "tensor/kernels/encoded_weights.h"
 
 typedef struct {
@@ -97,9 +98,9 @@ static size_t scales_bytes(const nntc_call *call) {
 
 static void derive_scales(const nntc_call *call, float *scales) {
   const conv_params *p = call->params;
-  const float *gamma = call->in[GAMMA]->data, *variance = call->in[VARIANCE]->data;
-  const int64_t channels = nntc_tensor_elements(call->in[GAMMA]);
-  for (int64_t c = 0; gamma && c < channels; c++) scales[c] = gamma[c] * (1 / sqrtf(variance[c] + p->epsilon));
+  const nntc_tensor *gamma = call->in[GAMMA];
+  if (!gamma->data) return;
+  nntc_divide_by_std(scales, gamma->data, call->in[VARIANCE]->data, nntc_tensor_elements(gamma), p->epsilon);
 }
 
 static size_t forward_scratch_bytes(const nntc_call *call) { return scales_bytes(call) + scratch_bytes(call); }
