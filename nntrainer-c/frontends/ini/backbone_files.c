@@ -21,29 +21,30 @@ enum { MAX_SIGNATURE_BYTES = 8 };
 
 typedef struct {
   const char *ending;
+  const char *option;    /* The build option without which `open` is null. */
   const char *signature; /* What its files start with, which tells the format of one that has another name or none. */
   nntc_status (*open)(const nntc_context *context, const nntc_backbone_request *request, nntc_backbone **backbone);
 } backbone_format;
 
 static const backbone_format formats[] = {
 #ifdef NNTC_WITH_ONNX
-    {".onnx", "\x08", nntc_onnx_open},
+    {".onnx", "onnx", "\x08", nntc_onnx_open},
 #else
-    {".onnx", "\x08", NULL},
+    {".onnx", "onnx", "\x08", NULL},
 #endif
 #ifdef NNTC_WITH_TEXT
-    {".gguf", NNTC_GGUF_MAGIC, nntc_gguf_model_open},
+    {".gguf", "text", NNTC_GGUF_MAGIC, nntc_gguf_model_open},
 #else
-    {".gguf", NNTC_GGUF_MAGIC, NULL},
+    {".gguf", "text", NNTC_GGUF_MAGIC, NULL},
 #endif
 };
 
 #ifdef NNTC_WITH_TEXT
-static const backbone_format folder_format = {"Hugging Face", .open = nntc_hugging_face_open};
-static const backbone_format decoder_format = {"language model", .open = nntc_decoder_graph_open};
+static const backbone_format folder_format = {"Hugging Face", "text", .open = nntc_hugging_face_open};
+static const backbone_format decoder_format = {"language model", "text", .open = nntc_decoder_graph_open};
 #else
-static const backbone_format folder_format = {"Hugging Face"};
-static const backbone_format decoder_format = {"language model"};
+static const backbone_format folder_format = {"Hugging Face", "text"};
+static const backbone_format decoder_format = {"language model", "text"};
 #endif
 
 static bool is_folder(const nntc_file *file) {
@@ -143,7 +144,7 @@ static nntc_status open_file(nntc_backbones *all, const backbone_format *format,
                              nntc_open_backbone *opened) {
   if (!format->open) {
     return NNTC_FAIL(NNTC_BAD_MODEL, "this build reads no %s files; build with -D%s=enabled", format->ending,
-                     format == &formats[0] ? "onnx" : "text");
+                     format->option);
   }
   NNTC_TRY(NNTC_RESERVE(&all->region, &all->list, all->list.count + 1));
   NNTC_TRY(format->open(all->region.context, request, &opened->backbone));
